@@ -1,0 +1,1 @@
+"""The plugin loads through its entry point. Policies of your own can be registered here."""

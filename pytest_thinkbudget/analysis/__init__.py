@@ -1,0 +1,1 @@
+"""Replays policies over records and measures their uncertainty."""

@@ -1,0 +1,1 @@
+"""Reads energy meters and shares their joules out over the work."""

@@ -1,0 +1,1 @@
+"""Turns prompts into replies at each thinking budget."""

@@ -1,0 +1,81 @@
+"""What a token-level back end does: render, tokenize, step and fork. It knows no budgets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pytest_thinkbudget.engine.jobs import Job
+from pytest_thinkbudget.engine.settings import ModelInfo
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+Message = Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Append `feed` to a sequence, then generate until the turn ends or `max_tokens` is reached.
+
+    Afterwards the sequence holds all but the last generated token. The next stretch feeds that
+    one again if it is wanted, so nothing is ever rolled back.
+    """
+
+    job: Job
+    feed: Sequence[int]
+    max_tokens: int  # 0 only reads the feed
+    seed: int | None = None  # None is greedy. One seed serves a whole job: mix in the position.
+    scored: bool = False  # scores are wanted for every token
+    scored_after: int | None = None  # or only for the tokens after this one
+
+
+@dataclass(slots=True)
+class Output:
+    tokens: list[int] = field(default_factory=list)  # with the token that ended the turn
+    ended: bool = False  # the model ended its turn
+    logprobs: list[float] = field(default_factory=list)  # of the last tokens; empty if unknown
+    entropies: list[float] = field(default_factory=list)  # likewise
+
+
+@dataclass(slots=True)
+class Step:
+    # (sequence, tokens read, tokens generated): the weights for sharing out time and energy.
+    work: list[tuple[int, float, float]] = field(default_factory=list)
+    # An error here fails one job, and the others go on.
+    done: list[tuple[int, Output | ThinkBudgetError]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Capacity:
+    parallel: int  # stretches that may run at once
+    sequences: int  # sequences that may exist, numbered from 0; at least parallel + 2
+    sequence_tokens: int
+    note: str | None = None  # for the user, if memory allowed less than was asked
+
+
+class Backend(Protocol):
+    info: ModelInfo
+    context_tokens: int  # the most that one sequence can ever hold
+    start_tokens: Sequence[int]  # what every prompt begins with: the BOS token, or nothing
+
+    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+        """The chat template's text up to the start of the reply."""
+
+    def tokenize(self, text: str) -> list[int]:
+        """Control tokens in the text are recognized; nothing is added."""
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        """Control tokens are spelled out; broken UTF-8 is replaced."""
+
+    def reserve(self, sequence_tokens: int) -> Capacity:
+        """Make room for sequences of at least this length. Called while none is in use."""
+
+    def fork(self, source: int, target: int) -> None:
+        """Make the empty `target` a copy of `source`, which is between stretches."""
+
+    def release(self, sequence: int) -> None: ...
+
+    def start(self, sequence: int, stretch: Stretch) -> None: ...
+
+    def step(self) -> Step:
+        """Advance the started stretches, or wait up to about 0.2 s for them."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,9 @@
+"""The one kind of error that users are meant to read."""
+
+
+class ThinkBudgetError(Exception):
+    """Its message names the cause and the remedy, and is shown without a traceback."""
+
+
+class SuiteUnavailableError(ThinkBudgetError):
+    """A suite's data cannot be had on this machine, so its tests skip."""

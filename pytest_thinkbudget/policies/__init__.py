@@ -1,0 +1,1 @@
+"""Rules that decide how long to think."""

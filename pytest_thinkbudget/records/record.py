@@ -1,0 +1,45 @@
+"""One line of records.jsonl: one suite, task, budget and sample."""
+
+import msgspec
+
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.energy.figures import Basis
+from pytest_thinkbudget.engine.jobs import Finish
+
+RecordKey = tuple[str, str, Budget, int]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    suite: str
+    task: str
+    budget: Budget
+    sample: int = 0
+    tokens: int
+    think_tokens: int | None = None
+    finish: Finish
+    visible_pass: bool | None = None
+    hidden_pass: bool
+    joules: float | None = None
+    answer: str | None = None
+    simulated: bool = False
+    calls: int = 1  # replies that the test asked for; counts and costs are their sums
+    flags: tuple[str, ...] = ()
+    timed_out: bool = False
+    failure: str | None = None
+    extracted: str | None = None
+    behaviour: tuple[str | None, ...] | None = None
+    mean_logprob: float | None = None
+    min_logprob: float | None = None
+    entropy: float | None = None
+    prompt_tokens: int | None = None
+    seconds: float | None = None
+    prefill_joules: float | None = None
+    thought_joules: float | None = None
+    answer_joules: float | None = None
+    joules_basis: Basis | None = None
+    batch: float | None = None
+    busy: bool = False
+
+    @property
+    def key(self) -> RecordKey:
+        return (self.suite, self.task, self.budget, self.sample)

@@ -1,0 +1,1 @@
+"""Shows a summary to people and programs."""

@@ -1,0 +1,1 @@
+"""Wires the rest into a pytest session."""

@@ -1,0 +1,157 @@
+"""What a run's records say: the types behind summary.json and every report.
+
+Shares are from 0 to 1, counts and costs are means per task, intervals are 95% over tasks, and a
+figure that is unknown is None.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.energy.figures import Basis
+from pytest_thinkbudget.records.run_info import Sitting
+
+POOLED = "all"  # the suite that pools the others
+
+# What a recommendation saves. Each is a field of PolicyRow, with another named NAME_interval.
+CostName = Literal["tokens", "think_tokens", "joules", "seconds"]
+Interval = tuple[float, float]
+Verdict = Literal["better", "worse", "indistinguishable"]
+
+
+class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    """The accuracy of one thing against another's, task by task."""
+
+    against: str
+    wins: int
+    losses: int
+    difference: float
+    difference_interval: Interval
+    p: float  # exact and two-sided, for this pair alone
+    p_adjusted: float  # allowing for all the comparisons made; the verdict rests on this one
+    verdict: Verdict
+    tasks_needed: int | None = None  # about how many would show a gap of this size
+
+
+class PolicyRow(msgspec.Struct, kw_only=True):
+    """One policy, replayed on one suite. If it does not apply, it has a reason and no figures."""
+
+    policy: str
+    suite: str
+    tasks: int = 0
+    deployable: bool = True
+    not_applicable: str | None = None
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    think_tokens: float | None = None
+    think_tokens_interval: Interval | None = None
+    tokens: float | None = None
+    tokens_interval: Interval | None = None
+    tokens_ratio: float | None = None  # to thinking off
+    cut_off: float | None = None  # tasks whose committed reply was ended by a length limit
+    false_visible_commit: float | None = None
+    false_visible_commit_interval: Interval | None = None
+    seconds: float | None = None
+    seconds_interval: Interval | None = None
+    joules: float | None = None
+    joules_interval: Interval | None = None
+    joules_per_token: float | None = None
+    joules_per_correct: float | None = None
+    joules_per_correct_interval: Interval | None = None
+    joules_per_correct_ratio: float | None = None  # to thinking off
+    joules_label: str | None = None  # how the joules were come by, such as "replayed, estimated"
+    simulated: bool = False
+    frontier: bool = False  # no deployable policy is as good on both accuracy and cost, and better
+    versus_best_fixed: Comparison | None = None  # None for that budget, and if not deployable
+
+
+class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
+    """The cheapest deployable policy within the margin of the best.
+
+    Its figures are cross-validated: each task is scored under the policy that the other tasks chose.
+    """
+
+    outcome: Literal["use", "do_not_think", "too_few_tasks", "no_choice"]
+    policy: str | None = None  # None unless the outcome is "use" or "do_not_think"
+    reason: str | None = None  # why there is no policy
+    most_accurate: str | None = None
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    cost: float | None = None
+    stability: float | None = None  # the share of tasks for which the others chose this policy
+
+
+class ThinkingView(msgspec.Struct, frozen=True, kw_only=True):
+    """Where one budget's tokens went, and whether a thought that finished was any help."""
+
+    budget: Budget
+    replies: int
+    cut_off: int
+    cut_off_token_share: float | None
+    finished: int  # replies that ended by themselves; the next two count among these
+    finished_right_off: int | None  # None without thinking-off records
+    finished_right_on: int
+
+
+class SuiteSummary(msgspec.Struct, kw_only=True):
+    name: str
+    tasks: int = 0  # those on which the policies are compared
+    left_out: int = 0  # tasks that lack a needed record
+    total_tasks: int | None = None  # in the whole suite
+    skipped: str | None = None
+    best_fixed: str | None = None
+    recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
+    thinking: list[ThinkingView] = []
+
+
+class LiveRow(msgspec.Struct, frozen=True, kw_only=True):
+    """A policy run for real. Time and energy are means over the passes that were not busy."""
+
+    policy: str
+    suite: str
+    tasks: int
+    passes: int
+    busy_passes: int
+    accuracy: float
+    false_visible_commit: float | None
+    tokens: float
+    think_tokens: float | None
+    seconds: float | None
+    seconds_spread: float | None  # highest less lowest, over the mean; None for one pass
+    joules: float | None
+    joules_spread: float | None
+    joules_per_correct: float | None
+    joules_label: str | None
+    pass_seconds: list[float]  # these three list every pass, busy or not, in the order run
+    pass_joules: list[float | None]
+    pass_busy: list[bool]
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    model: str | None = None
+    simulated: bool = False
+    cost: CostName = "tokens"
+    margin_points: float = 2.0
+    samples: int = 1
+    records: int = 0
+    incomplete: str | None = None  # why the run cannot be taken as whole
+    joules_basis: Basis | None = None  # None also where imported records do not say
+    batch: float | None = None  # mean sequences in flight, where joules were shared out
+    busy_records: int = 0
+    notes: list[str] = []
+    policies: list[PolicyRow] = []
+    suites: list[SuiteSummary] = []  # the pooled suite comes last
+    live: list[LiveRow] = []
+    sittings: list[Sitting] = []
+
+    def rows(self, suite: str) -> list[PolicyRow]:
+        return [row for row in self.policies if row.suite == suite]
+
+    def row(self, suite: str, policy: str) -> PolicyRow | None:
+        return next((row for row in self.rows(suite) if row.policy == policy), None)
+
+    def shown_suites(self) -> list[SuiteSummary]:
+        """The suites worth showing: a pool of one suite only repeats it."""
+        ran = sum(suite.tasks > 0 for suite in self.suites if suite.name != POOLED)
+        return [suite for suite in self.suites if suite.name != POOLED or ran > 1]

@@ -1,11 +1,14 @@
 """The two ledgers: what one reply would cost alone, and what a run really spent."""
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 import msgspec
 
 # measured: the reply ran alone. shared: a batch's energy, shared out by tokens.
 Basis = Literal["measured", "shared", "estimated", "simulated"]
+_LEAST_DIRECT_FIRST: tuple[Basis, ...] = ("simulated", "estimated", "shared", "measured")
 
 
 class Cost(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -37,3 +40,33 @@ class EnergyReport(msgspec.Struct, frozen=True, kw_only=True):
     idle_before: Idle | None = None
     idle_after: Idle | None = None
     busy: bool = False
+
+
+def add_costs(costs: Sequence[Cost]) -> Cost:
+    """The cost of several calls. A figure is unknown if it is unknown for any of them."""
+    seconds = _total([cost.seconds for cost in costs])
+    joules = _total([cost.joules for cost in costs])
+    busy = any(cost.busy for cost in costs)
+    if joules is None:
+        return Cost(seconds=seconds, busy=busy)
+    bases = {cost.basis for cost in costs}
+    basis = next((basis for basis in _LEAST_DIRECT_FIRST if basis in bases), None)
+    # A call's seconds times its batch is about the time for which it was in flight.
+    batches = [cost.batch or 1.0 for cost in costs]
+    in_flight_seconds = [(cost.seconds or 1.0) * (cost.batch or 1.0) for cost in costs]
+    return Cost(
+        seconds=seconds,
+        joules=joules,
+        # Beside known joules, a phase is None only where the call did not go through it.
+        prefill_joules=sum(cost.prefill_joules or 0.0 for cost in costs) or None,
+        thought_joules=sum(cost.thought_joules or 0.0 for cost in costs) or None,
+        answer_joules=sum(cost.answer_joules or 0.0 for cost in costs) or None,
+        basis=basis,
+        batch=fmean(batches, in_flight_seconds) if basis == "shared" else None,
+        busy=busy,
+    )
+
+
+def _total(figures: Sequence[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known and len(known) == len(figures) else None

@@ -1,0 +1,1 @@
+"""The hardware's energy counters, a file for each vendor."""

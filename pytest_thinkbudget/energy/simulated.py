@@ -1,0 +1,18 @@
+"""The stub model's ledger. It ignores the clock, so its figures do not depend on the batching."""
+
+from pytest_thinkbudget.energy.ledger import Ledger, Shares
+
+# Powers of two: their sums are exact in any order.
+JOULES_PER_TOKEN = 1 / 4
+SECONDS_PER_TOKEN = 1 / 64
+
+
+class SimulatedLedger(Ledger):
+    meter = f"SIMULATED ({JOULES_PER_TOKEN} J a token)"
+    basis = "simulated"
+
+    def spend(self, shares: Shares, in_flight: int = 1) -> None:
+        for account, tokens in shares:
+            account.seconds += tokens * SECONDS_PER_TOKEN
+            self._seconds += tokens * SECONDS_PER_TOKEN
+        self._charge(shares, JOULES_PER_TOKEN)

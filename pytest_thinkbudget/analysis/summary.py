@@ -69,7 +69,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
 class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
     """The cheapest deployable policy within the margin of the best.
 
-    Its figures are cross-validated: each task is scored under the policy that the other tasks chose.
+    Its figures are cross-validated: a task is scored under the policy that other tasks chose.
     """
 
     outcome: Literal["use", "do_not_think", "too_few_tasks", "no_choice"]

@@ -1,0 +1,80 @@
+"""The policies that trust an answer once another reply arrives at it too."""
+
+from dataclasses import dataclass
+
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.policies.attempts import Attempt, Attempts
+from pytest_thinkbudget.policies.ladders import Ladder, join_budgets, last_answered
+
+
+def plausible(attempt: Attempt) -> bool:
+    """It has an answer, and no visible test speaks against it."""
+    return attempt.visible_pass is not False and attempt.has_answer
+
+
+def answers_agree(first: Attempt, second: Attempt) -> bool:
+    """Code agrees by its results on generated inputs; other answers by what is read from them."""
+    if first.extracted is not None or second.extracted is not None:
+        return first.extracted == second.extracted
+    if first.behaviour is None or second.behaviour is None:
+        return False
+    # An input on which either raised is probably outside the task's domain.
+    pairs = zip(first.behaviour, second.behaviour, strict=False)
+    matches = [ours == theirs for ours, theirs in pairs if ours is not None and theirs is not None]
+    if matches:
+        return all(matches)
+    # No input ran on both, which is no evidence. Only the very same code is known to agree.
+    return first.answer is not None and first.answer == second.answer
+
+
+@dataclass(frozen=True)
+class Agree:
+    drafts: tuple[Budget, ...]
+    rungs: tuple[Budget, ...]
+    relies_on = "agreement"
+
+    @property
+    def spec(self) -> str:
+        return f"agree:{join_budgets(self.drafts)}/{join_budgets(self.rungs)}"
+
+    @property
+    def needs(self) -> tuple[Budget, ...]:
+        return self.drafts + self.rungs
+
+    def decide(self, attempts: Attempts) -> Attempt:
+        return self._agreed_draft(attempts) or self._escalate(attempts)
+
+    def _agreed_draft(self, attempts: Attempts) -> Attempt | None:
+        drafts: list[Attempt] = []
+        for budget in self.drafts:
+            draft = attempts.ask(budget)
+            if not plausible(draft) or not all(answers_agree(draft, other) for other in drafts):
+                return None  # no further draft can mend this, so none is paid for
+            drafts.append(draft)
+        return drafts[0]
+
+    def _escalate(self, attempts: Attempts) -> Attempt:
+        for budget in self.rungs:
+            earlier = attempts.tried
+            rung = attempts.ask(budget)
+            if rung.visible_pass:
+                return rung
+            # Where the task shows no test, an earlier reply with the same answer stands in for it.
+            if plausible(rung) and any(answers_agree(rung, other) for other in earlier):
+                return rung
+        return last_answered(attempts.tried)
+
+
+class Converge(Ladder):
+    name = "converge"
+    relies_on = "agreement"
+
+    def decide(self, attempts: Attempts) -> Attempt:
+        latest = attempts.ask(self.needs[0])
+        for budget in self.needs[1:]:
+            if latest.budget != 0 and latest.finish == "stop":
+                break  # the thought ended by itself, so there is no later checkpoint
+            before, latest = latest, attempts.extend(latest, budget)
+            if plausible(before) and plausible(latest) and answers_agree(before, latest):
+                break
+        return last_answered(attempts.tried)

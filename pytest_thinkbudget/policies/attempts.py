@@ -1,0 +1,192 @@
+"""What a policy may see and ask for, and what it is charged. Replay and live runs share this."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Protocol
+
+import msgspec
+
+from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
+from pytest_thinkbudget.engine.jobs import Finish
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.records.record import Record
+
+
+class NotApplicableError(ThinkBudgetError):
+    """The policy cannot work on these replies. A report shows the reason instead of figures."""
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """One reply, with all that an application could know of it, and its cost if made alone.
+
+    A record's `failure` and `timed_out` are left out too, since they tell of the hidden tests.
+    """
+
+    budget: Budget
+    sample: int = 0
+    answer: str | None = None  # None where a recording keeps no text
+    finish: Finish
+    tokens: int
+    think_tokens: int | None = None
+    visible_pass: bool | None = None
+    extracted: str | None = None
+    behaviour: tuple[str | None, ...] | None = None
+    mean_logprob: float | None = None
+    min_logprob: float | None = None
+    entropy: float | None = None
+    seconds: float | None = None
+    joules: float | None = None
+    prefill_joules: float | None = None
+    thought_joules: float | None = None
+    answer_joules: float | None = None
+
+    @property
+    def has_answer(self) -> bool:
+        if self.finish == "cut_off" and self.think_tokens == self.tokens:
+            return False
+        if self.answer is None:
+            return self.finish != "cut_off" or self.budget == 0 or self.think_tokens is not None
+        return bool(self.answer) and not self.answer.isspace()
+
+
+def attempt_of(record: Record) -> Attempt:
+    return msgspec.convert(record, Attempt, from_attributes=True)
+
+
+# (budget, sample, the attempt whose thought is carried on, a limit on all tokens) -> the attempt.
+# Its counts and costs are those of the whole reply, even where it carries a thought on.
+Fetch = Callable[[Budget, int, Attempt | None, int | None], Attempt]
+
+
+class Policy(Protocol):
+    @property
+    def spec(self) -> str: ...
+
+    @property
+    def needs(self) -> tuple[Budget, ...]:
+        """Each budget that `decide` may ask for, as often as it may ask."""
+
+    def decide(self, attempts: "Attempts") -> Attempt:
+        """The attempt to commit. It may be run several times for one task, so it keeps no state."""
+
+
+@lru_cache(maxsize=4096)
+def sample_order(
+    needs: tuple[Budget, ...], samples: int, rotation: int
+) -> dict[Budget, tuple[int, ...]]:
+    """The samples that a policy gets at each budget, in order, in one of `samples` rotations."""
+    counts = Counter(needs)
+    pool = max([samples, *counts.values()])  # a repeated budget never gets one sample twice
+    return {
+        budget: tuple((rotation + turn) % pool for turn in range(count))
+        for budget, count in counts.items()
+    }
+
+
+def needed_attempts(policy: Policy, samples: int) -> set[tuple[Budget, int]]:
+    """The budgets and samples that a run must generate for the policy to be replayed."""
+    return {
+        (budget, sample)
+        for rotation in range(samples)
+        for budget, order in sample_order(tuple(policy.needs), samples, rotation).items()
+        for sample in order
+    }
+
+
+class Attempts:
+    """One task's replies, as a policy asks for them, and the bill so far (None if unknown)."""
+
+    __slots__ = ("_fetch", "_order", "_taken", "joules", "seconds", "think_tokens", "tokens")
+
+    def __init__(self, fetch: Fetch, order: dict[Budget, tuple[int, ...]]) -> None:
+        self._fetch = fetch
+        self._order = order
+        self._taken: dict[tuple[Budget, int], Attempt] = {}
+        self.tokens = 0
+        self.think_tokens: int | None = 0
+        self.joules: float | None = 0.0
+        self.seconds: float | None = 0.0
+
+    @property
+    def tried(self) -> list[Attempt]:
+        return list(self._taken.values())
+
+    def ask(self, budget: Budget) -> Attempt:
+        """The next sample at this budget, charged in full."""
+        new = self._take(budget, self._order.get(budget, ()), None, None)
+        self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
+        return new
+
+    def extend(self, earlier: Attempt, budget: Budget) -> Attempt:
+        """The same thought carried on, charged the further thinking and the new answer."""
+        if budget_size(budget) <= budget_size(earlier.budget):
+            raise ThinkBudgetError(
+                f"A thought at budget {earlier.budget} cannot be carried on to {budget}. "
+                "Give `extend` a larger budget, or use `ask`."
+            )
+        if earlier.budget == 0:  # there is no thought to carry on
+            return self.ask(budget)
+        same_sample = (earlier.sample,) if earlier.sample in self._order.get(budget, ()) else ()
+        new = self._take(budget, same_sample, earlier, None)
+        if new.think_tokens is None or earlier.think_tokens is None:
+            raise NotApplicableError("the records do not count thinking tokens apart")
+        joules = seconds = None
+        if new.joules and new.thought_joules is not None and earlier.thought_joules is not None:
+            joules = new.thought_joules - earlier.thought_joules + (new.answer_joules or 0.0)
+            seconds = _scaled(new.seconds, joules / new.joules)
+        paid = earlier.think_tokens
+        self._charge(new.tokens - paid, new.think_tokens - paid, joules, seconds)
+        return new
+
+    def within(self, tokens: int) -> Attempt | None:
+        """The free-running reply if it ends in under `tokens`; else None, charged that many."""
+        new = self._take(UNLIMITED, self._order.get(UNLIMITED, ()), None, tokens)
+        if new.finish != "cut_off" and new.tokens < tokens:
+            self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
+            return new
+        share = tokens / max(new.tokens, 1)
+        if new.joules and new.prefill_joules:  # the prompt is paid for in full
+            share += (1 - share) * new.prefill_joules / new.joules
+        thinking = None if new.think_tokens is None else min(new.think_tokens, tokens)
+        self._charge(tokens, thinking, _scaled(new.joules, share), _scaled(new.seconds, share))
+        return None
+
+    def _take(
+        self, budget: Budget, samples: tuple[int, ...], earlier: Attempt | None, limit: int | None
+    ) -> Attempt:
+        for sample in samples:
+            if (budget, sample) not in self._taken:
+                new = self._taken[budget, sample] = self._fetch(budget, sample, earlier, limit)
+                return new
+        raise ThinkBudgetError(
+            f"A policy asked for budget {budget!r} more often than its `needs` lists it. "
+            "List each budget there once for every time that it may be asked for."
+        )
+
+    def _charge(
+        self, tokens: int, thinking: int | None, joules: float | None, seconds: float | None
+    ) -> None:
+        self.tokens += tokens
+        so_far = self.think_tokens
+        self.think_tokens = None if thinking is None or so_far is None else so_far + thinking
+        self.joules = None if joules is None or self.joules is None else self.joules + joules
+        self.seconds = None if seconds is None or self.seconds is None else self.seconds + seconds
+
+
+def run_policy(
+    policy: Policy, fetch: Fetch, samples: int = 1, rotation: int = 0
+) -> tuple[Attempt, Attempts]:
+    """The attempt that the policy commits on one task, and its bill. What `fetch` raises passes."""
+    attempts = Attempts(fetch, sample_order(tuple(policy.needs), samples, rotation))
+    committed = policy.decide(attempts)
+    if committed not in attempts._taken.values():
+        raise ThinkBudgetError(
+            f"Policy {policy.spec} returned {committed!r:.60}. Its `decide` must return one of "
+            "the attempts that it asked for."
+        )
+    return committed, attempts
+
+
+def _scaled(amount: float | None, share: float) -> float | None:
+    return None if amount is None else amount * share

@@ -1,0 +1,30 @@
+"""Yardsticks that exist only in replay, since they know what an application cannot."""
+
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
+from pytest_thinkbudget.policies.ladders import Ladder
+
+
+class Control(Ladder):
+    def decide(self, attempts: Attempts) -> Attempt:
+        raise ThinkBudgetError(
+            f"{self.spec} is a yardstick for replays and is not deployable. "
+            "Run a policy such as escalate or fixed instead."
+        )
+
+
+class Oracle(Control):
+    """The rung with the least thinking that passes the hidden tests."""
+
+    name = "oracle"
+
+
+class Random(Control):
+    """Climbs as often as `escalate` does, on tasks picked by chance."""
+
+    name = "random"
+    relies_on = "visible"
+
+
+def is_deployable(policy: Policy) -> bool:
+    return not isinstance(policy, Control)

@@ -1,0 +1,124 @@
+"""Turns a spec such as escalate:0,1024 into a policy."""
+
+import re
+from collections.abc import Callable
+
+from pytest_thinkbudget.budgets import Budget, budget_size, parse_budgets
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies.agreement import Agree, Converge
+from pytest_thinkbudget.policies.attempts import Policy
+from pytest_thinkbudget.policies.confident import Confident, load_confident
+from pytest_thinkbudget.policies.controls import Oracle, Random
+from pytest_thinkbudget.policies.ladders import Continue, Escalate, Fallback, Fixed
+
+MAX_RUNGS = 64
+
+Factory = Callable[[str], Policy]  # takes what follows the colon
+
+_registered: dict[str, Factory] = {}
+
+
+def parse_policy(spec: str) -> Policy:
+    name, _, arguments = (part.strip() for part in spec.partition(":"))
+    if name in _registered:
+        return _checked(name, _registered[name](arguments))
+    if name not in _BUILT_IN:
+        raise ThinkBudgetError(
+            f"{spec[:60]!r} is not a known policy. Use one of "
+            f"{', '.join([*_BUILT_IN, *_registered])}, as in escalate:0,1024. Register your own in "
+            "conftest.py, and give the command that file with --policies-from."
+        )
+    factory, example = _BUILT_IN[name]
+    try:
+        if not arguments:
+            raise ThinkBudgetError("it names no budget.")
+        return factory(arguments)
+    except ThinkBudgetError as error:
+        raise ThinkBudgetError(f"Policy {spec[:60]!r}: {error} Example: {example}") from error
+
+
+def register_policy(name: str, factory: Factory) -> None:
+    """Makes `name:ARGUMENTS` a spec. The factory gets ARGUMENTS as text and returns the policy."""
+    if name in _BUILT_IN or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+        raise ThinkBudgetError(
+            f"{name!r} cannot name a policy. Choose one word that is not {', '.join(_BUILT_IN)}."
+        )
+    _registered[name] = factory
+
+
+def _checked(name: str, policy: Policy) -> Policy:
+    spec, needs = getattr(policy, "spec", None), getattr(policy, "needs", None)
+    if not isinstance(spec, str) or spec.partition(":")[0] != name:
+        fault = f"a `spec` that reads {name!r} or starts with '{name}:'"
+    elif not (isinstance(needs, tuple | list) and needs and all(map(_is_budget, needs))):
+        fault = '`needs`, a tuple of the budgets that it may ask for, such as (0, "unlimited")'
+    elif not callable(getattr(policy, "decide", None)):
+        fault = "a method `decide(attempts)`"
+    else:
+        return policy
+    raise ThinkBudgetError(f"The policy registered as {name!r} is incomplete. Give it {fault}.")
+
+
+def _is_budget(value: object) -> bool:
+    return value == "unlimited" or (type(value) is int and value >= 0)
+
+
+def _rungs(text: str, least: int = 1) -> tuple[Budget, ...]:
+    budgets = tuple(parse_budgets(text))
+    if not least <= len(budgets) <= MAX_RUNGS:
+        raise ThinkBudgetError(f"it takes from {least} to {MAX_RUNGS} budgets.")
+    return budgets
+
+
+def _rising(text: str, least: int = 1) -> tuple[Budget, ...]:
+    budgets = _rungs(text, least)
+    if list(budgets) != sorted(budgets, key=budget_size):
+        raise ThinkBudgetError("a thought is only carried forward, so list the smallest first.")
+    return budgets
+
+
+def _fixed(text: str) -> Policy:
+    budgets = _rungs(text)
+    if len(budgets) > 1:
+        raise ThinkBudgetError("it takes one budget.")
+    return Fixed(budgets)
+
+
+def _fallback(text: str) -> Policy:
+    limit, *others = _rungs(text)
+    if others or not isinstance(limit, int) or limit == 0:
+        raise ThinkBudgetError("it takes one number of tokens, above 0.")
+    return Fallback(limit)
+
+
+def _agree(text: str) -> Policy:
+    drafts, _, rungs = text.partition("/")
+    if "," not in drafts or not rungs:
+        raise ThinkBudgetError("it takes two or more drafts, a slash, and the budgets to go on to.")
+    return Agree(_rungs(drafts), _rungs(rungs))
+
+
+def _converge(text: str) -> Policy:
+    budgets = _rising(text, least=2)
+    if len(set(budgets)) < len(budgets):
+        raise ThinkBudgetError("its checkpoints lie on one thought, so none can repeat.")
+    return Converge(budgets)
+
+
+def _confident(text: str) -> Policy:
+    budgets, at, file = text.partition("@")
+    needs = _rungs(budgets, least=2)
+    return load_confident(needs, file) if at else Confident(needs)
+
+
+_BUILT_IN: dict[str, tuple[Factory, str]] = {
+    "fixed": (_fixed, "fixed:1024"),
+    "escalate": (lambda text: Escalate(_rungs(text)), "escalate:0,1024"),
+    "continue": (lambda text: Continue(_rising(text)), "continue:256,512,1024"),
+    "fallback": (_fallback, "fallback:2048"),
+    "agree": (_agree, "agree:0,0/1024,1024"),
+    "converge": (_converge, "converge:256,512,1024"),
+    "confident": (_confident, "confident:0,1024"),
+    "oracle": (lambda text: Oracle(_rungs(text)), "oracle:0,256,1024"),
+    "random": (lambda text: Random(_rungs(text)), "random:0,1024"),
+}

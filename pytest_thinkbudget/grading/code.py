@@ -1,0 +1,174 @@
+"""Runs an answer's code against a task's asserts.
+
+An answer gets two children. The first runs the visible test and then the generated inputs, and
+holds no hidden test. The second runs the visible and hidden tests, and no generated input. So what
+a policy may see cannot depend on hidden tests, and probing cannot change a verdict.
+"""
+
+import signal
+import threading
+from dataclasses import dataclass, replace
+
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.grading.code_blocks import Pieces
+from pytest_thinkbudget.grading.once import Once
+from pytest_thinkbudget.grading.sandbox.connection import Outcome
+from pytest_thinkbudget.grading.sandbox.inside import wire
+from pytest_thinkbudget.grading.sandbox.pool import Sandbox
+from pytest_thinkbudget.grading.verdict import Verdict
+from pytest_thinkbudget.tasks.examples import called_function, example_arguments
+from pytest_thinkbudget.tasks.task import Task
+
+DEFAULT_CPU_SECONDS = 3.0
+_PREPARATION_SECONDS = 60.0
+_MOST_TASKS = 20_000
+_MOST_LINE_CHARACTERS = 300
+
+_BROKEN_LIMITS = {
+    wire.OVER_MEMORY: f"used more than {wire.MEMORY_BYTES >> 30} GiB of memory",
+    wire.OVER_DISK: f"wrote more than {wire.DISK_BYTES >> 20} MiB or {wire.MOST_FILES} files",
+    wire.OVER_THREADS: f"started more than {wire.MOST_THREADS} threads",
+}
+
+
+@dataclass(frozen=True)
+class _Source:
+    text: str
+    compiled: bytes
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    function: str | None
+    preamble: _Source
+    setup: _Source
+    visible: list[_Source]  # one or none
+    hidden: list[_Source]
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    count: int
+    marshalled: bytes
+
+
+class CodeRunner:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._prepared: Once[_Prepared] = Once(_MOST_TASKS)
+        self._inputs: Once[_Inputs | None] = Once(_MOST_TASKS)
+        self._generating = (
+            threading.Lock()
+        )  # a second server with Hypothesis is not worth its start
+
+    def prepare(self, task: Task) -> _Prepared:
+        return self._prepared.get(task, lambda: self._compile(task))
+
+    def run(self, task: Task, pieces: Pieces, *, background: bool) -> Verdict:
+        prepared = self.prepare(task)
+        verdict = Verdict(visible_pass=None, hidden_pass=True)
+        if prepared.visible:
+            inputs = self._inputs.get((task.visible, prepared.function), lambda: self._draw(task))
+            verdict = self._test(task, pieces, prepared.visible, inputs, background)
+            verdict = replace(verdict, visible_pass=verdict.hidden_pass)
+            if not verdict.visible_pass or not prepared.hidden:
+                return verdict
+        full = self._test(task, pieces, prepared.visible + prepared.hidden, None, background)
+        return replace(full, visible_pass=verdict.visible_pass, behaviour=verdict.behaviour)
+
+    def _compile(self, task: Task) -> _Prepared:
+        assert isinstance(task.hidden, tuple)
+        visible = [task.visible] if isinstance(task.visible, str) else []
+        hidden = list(task.hidden[1:] if [*task.hidden[:1]] == visible != [] else task.hidden)
+        texts = [task.preamble, task.setup, *visible, *hidden]
+        job = {"do": "compile", "sources": texts}
+        outcome = self._sandbox.run(job, _PREPARATION_SECONDS, library=_library(*texts))
+        compiled = outcome.contents(wire.RESULT)
+        if len(compiled) < len(texts):
+            reason = _failure(outcome, texts[len(compiled)], _PREPARATION_SECONDS)
+            raise ThinkBudgetError(
+                f"The tests of task {task.id} cannot run, so no answer could pass:\n{reason}\n"
+                "Correct the task. Its code can import the standard library and installed "
+                "packages, but not the project's own files."
+            )
+        preamble, setup, *tests = map(_Source, texts, compiled)
+        function = called_function(task)
+        return _Prepared(function, preamble, setup, tests[: len(visible)], tests[len(visible) :])
+
+    def _draw(self, task: Task) -> _Inputs | None:
+        if not (examples := example_arguments(task)):
+            return None
+        with self._generating:
+            job = {"do": "generate", "examples": examples}
+            outcome = self._sandbox.run(job, _PREPARATION_SECONDS, library="hypothesis")
+        match outcome.contents(wire.RESULT):
+            case [count, marshalled]:
+                return _Inputs(int(count), marshalled)
+        reason = _failure(outcome, "", _PREPARATION_SECONDS)
+        raise ThinkBudgetError(
+            f"No inputs could be generated from the visible test of task {task.id} ({reason}). "
+            "Give it smaller arguments."
+        )
+
+    def _test(
+        self,
+        task: Task,
+        pieces: Pieces,
+        tests: list[_Source],
+        inputs: _Inputs | None,
+        background: bool,
+    ) -> Verdict:
+        """Its `hidden_pass` says whether these tests passed."""
+        prepared = self.prepare(task)
+        limit_seconds = task.cpu_seconds or DEFAULT_CPU_SECONDS
+        job = {
+            "do": "test",
+            "fenced": pieces.fenced,
+            "unfenced": pieces.unfenced,
+            "function": prepared.function,
+            "signature": task.signature,
+            "preamble": prepared.preamble.compiled,
+            "setup": prepared.setup.compiled,
+            "tests": [test.compiled for test in tests],
+            "probe_inputs": inputs and inputs.marshalled,
+        }
+        texts = ["", *(test.text for test in tests)]  # loading the answer is the first step
+        library = _library(*pieces.fenced, pieces.unfenced, task.preamble, task.setup, *texts)
+        outcome = self._sandbox.run(job, limit_seconds, library=library, background=background)
+        steps_passed = len(outcome.contents(wire.PASSED))
+        if steps_passed < len(texts):
+            return Verdict(
+                visible_pass=None,
+                hidden_pass=False,
+                timed_out=outcome.ending == wire.TIMED_OUT,
+                failure=_failure(outcome, texts[steps_passed], limit_seconds),
+            )
+        behaviour = _behaviour(outcome, inputs.count) if inputs else None
+        return Verdict(visible_pass=None, hidden_pass=True, behaviour=behaviour)
+
+
+def _library(*sources: str) -> str | None:
+    return "numpy" if any("numpy" in source for source in sources) else None
+
+
+def _behaviour(outcome: Outcome, count: int) -> tuple[str | None, ...]:
+    digests = [digest.decode(errors="replace") or None for digest in outcome.contents(wire.DIGEST)]
+    return (*digests, *[None] * count)[:count]
+
+
+def _failure(outcome: Outcome, test: str, limit_seconds: float) -> str:
+    """The line of the test that was running, where it is known, and what went wrong."""
+    lines = test.strip("\n").split("\n") if "\n" not in test.strip("\n") else []
+    if outcome.ending == wire.TIMED_OUT:
+        reason = f"timed out after {limit_seconds:g} s"
+    elif outcome.ending != wire.EXITED:
+        reason = _BROKEN_LIMITS[outcome.ending]
+    elif failed := outcome.contents(wire.FAILED):
+        number, _, reason = failed[0].decode(errors="replace").partition(" ")
+        if number.isdecimal() and int(number):
+            lines = test.split("\n")[int(number) - 1 : int(number)]
+    elif outcome.exit_code < 0:
+        reason = f"crashed: {signal.strsignal(-outcome.exit_code)}"
+    else:
+        reason = f"exited with status {outcome.exit_code} before the tests ended"
+    return "\n".join([*(line.strip()[:_MOST_LINE_CHARACTERS] for line in lines if line), reason])

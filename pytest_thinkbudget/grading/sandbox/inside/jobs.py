@@ -1,0 +1,107 @@
+"""The jobs that a child can be given."""
+
+import ast
+import importlib
+import marshal
+import random
+import sys
+import types
+import warnings
+from typing import Any
+
+from . import inputs, wire
+from .assemble import NoCodeError, assemble, bound_names
+from .behaviour import probe
+
+# Answers import these so often that loading them once beats the cost of a larger fork.
+_COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "re", "string")
+_TEST_FILE = "<test>"
+_MOST_CHARACTERS = 300
+
+
+def preload(library: str | None) -> None:
+    warnings.simplefilter("ignore")
+    for name in _COMMON_MODULES:
+        importlib.import_module(name)
+    # The first use of the compiler builds its types, which takes longer than most answers.
+    ast.parse("pass")
+    if library == "numpy":
+        importlib.import_module("numpy.random").seed(0)
+    # Hypothesis draws constants from any module of ours that it can see.
+    for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
+        del sys.modules[name]
+    if library == "hypothesis":
+        inputs.generate([([1], "a", 0.5)])
+
+
+def run(job: dict[str, Any], report: wire.Report) -> None:
+    match job.pop("do"):
+        case "compile":
+            for source in job["sources"]:
+                report.add(wire.RESULT, _compile_task_code(source))
+        case "generate":
+            # One by one, so that no two share a list that a call might change.
+            drawn = [marshal.dumps(arguments) for arguments in inputs.generate(job["examples"])]
+            report.add(wire.RESULT, b"%d" % len(drawn))
+            report.add(wire.RESULT, marshal.dumps(drawn))
+        case "test":
+            _test(report, **job)
+
+
+def describe(error: BaseException) -> bytes:
+    """The line number in the test that was running, or 0, and then the error."""
+    line = 0
+    traceback = error.__traceback__
+    while traceback:
+        if traceback.tb_frame.f_code.co_filename == _TEST_FILE:
+            line = traceback.tb_lineno
+        traceback = traceback.tb_next
+    name = "" if isinstance(error, NoCodeError) else type(error).__name__
+    text = ": ".join(filter(None, (name, str(error)[:_MOST_CHARACTERS])))
+    return f"{line} {text}".encode(errors="backslashreplace")
+
+
+def _compile_task_code(source: str) -> bytes:
+    """Also proves that the modules which it imports can be had here."""
+    tree = ast.parse(source, _TEST_FILE)
+    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    exec(compile(ast.Module(list(imports), []), _TEST_FILE, "exec"), {})
+    return marshal.dumps((compile(tree, _TEST_FILE, "exec"), sorted(bound_names(tree.body))))
+
+
+def _test(
+    report: wire.Report,
+    *,
+    fenced: tuple[str, ...],
+    unfenced: str,
+    function: str | None,
+    signature: str,
+    preamble: bytes,
+    setup: bytes,
+    tests: list[bytes],
+    probe_inputs: bytes | None,
+) -> None:
+    # Taken before the answer runs, since it may rebind builtins.
+    execute, note = exec, report.add
+    loaded_setup = marshal.loads(setup)[0]
+    loaded_tests = [marshal.loads(test) for test in tests]
+    code = assemble(fenced, unfenced, function, signature)
+
+    module = sys.modules["answer"] = types.ModuleType("answer")
+    namespace = vars(module)
+    random.seed(0)
+    execute(marshal.loads(preamble)[0], namespace)
+    execute(code, namespace)
+    execute(loaded_setup, namespace)
+    note(wire.PASSED)
+
+    # A test's own `check` or `results` must not replace the answer's.
+    clash = any(name in namespace for _, names in loaded_tests for name in names)
+    test_namespace = namespace.copy() if clash else namespace
+    for test, _ in loaded_tests:
+        execute(test, test_namespace)
+        note(wire.PASSED)
+
+    if probe_inputs and function:
+        for digest in probe(namespace, function, map(marshal.loads, marshal.loads(probe_inputs))):
+            note(wire.DIGEST, digest)

@@ -1,0 +1,1 @@
+"""Models behind URLs: llama-server, vLLM and SGLang over token ids, and chat-only servers."""

@@ -1,0 +1,117 @@
+"""Reads a streamed chat completion, and parts its thought from its answer."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from pytest_thinkbudget.engine.backends.servers.server import Event
+from pytest_thinkbudget.engine.families import FAMILIES, Family
+from pytest_thinkbudget.engine.settings import Settings
+
+# A stream has at most an event for each token, and a few that carry no text.
+_SPARE_EVENTS = 16
+
+
+class _Delta(msgspec.Struct):
+    content: str | None = None
+    reasoning: str | None = None  # Ollama, vLLM
+    reasoning_content: str | None = None  # llama-server, SGLang, LM Studio, DeepSeek
+
+
+class _Choice(msgspec.Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Details(msgspec.Struct):
+    reasoning_tokens: int | None = None
+
+
+class Usage(msgspec.Struct):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int = 0
+    completion_tokens_details: _Details | None = None
+
+    @property
+    def tokens(self) -> int:
+        """Some APIs leave a hidden thought out of completion_tokens, but not out of the total."""
+        return max(self.completion_tokens, self.total_tokens - self.prompt_tokens)
+
+    @property
+    def think_tokens(self) -> int | None:
+        """None for 0, which servers that do not count also report."""
+        stated = self.completion_tokens_details and self.completion_tokens_details.reasoning_tokens
+        return stated or self.tokens - self.completion_tokens or None
+
+
+class Chunk(Event):
+    choices: list[_Choice] | None = None
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class Parted:
+    thought: str
+    answer: str
+    flags: tuple[str, ...] = ()
+    opened_by_prompt: bool = False  # the text held a closing marker and no opening one
+
+
+class ChatStream:
+    def __init__(self, max_tokens: int) -> None:
+        self._events_left = max_tokens + _SPARE_EVENTS
+        self.content = ""
+        self.reasoning = ""
+        self.finish: str | None = None
+        self.usage: Usage | None = None
+
+    @property
+    def overran(self) -> bool:
+        return self._events_left < 0
+
+    def take(self, chunk: Chunk) -> bool:
+        self.usage = chunk.usage or self.usage
+        for choice in chunk.choices or []:
+            delta = choice.delta or _Delta()
+            content, reasoning = delta.content or "", delta.reasoning or delta.reasoning_content
+            self.content += content
+            self.reasoning += reasoning or ""
+            self.finish = choice.finish_reason or self.finish
+            self._events_left -= bool(content or reasoning)
+        return not self.overran
+
+
+def inline_families(settings: Settings) -> tuple[Family, ...]:
+    if settings.open_marker and settings.close_marker:
+        return (Family("custom", settings.open_marker, settings.close_marker),)
+    return FAMILIES
+
+
+def part(stream: ChatStream, families: tuple[Family, ...], *, may_start_inside: bool) -> Parted:
+    """`may_start_inside`: the prompt may have opened a thought, so a bare closer ends one."""
+    text = stream.content
+    if stream.reasoning.strip():
+        return Parted(stream.reasoning, _trim(text))
+    for family in families:
+        opened = text.lstrip().startswith(family.opener)
+        if opened or (may_start_inside and family.closer in text):
+            inside = text.lstrip().removeprefix(family.opener)
+            if family.closer not in inside:
+                return Parted(inside, "")
+            thought, _, after = inside.rpartition(family.closer)
+            answer, reopened, _ = after.partition(family.opener)
+            flags = ("reopened",) if reopened or family.closer in thought else ()
+            return Parted(thought, _unwrap(answer, families), flags, opened_by_prompt=not opened)
+    return Parted("", _trim(text))
+
+
+def _unwrap(answer: str, families: tuple[Family, ...]) -> str:
+    for family in families:
+        if (before := family.before_answer.strip()) and answer.lstrip().startswith(before):
+            answer = answer.strip().removeprefix(before).removesuffix(family.after_answer)
+    return _trim(answer)
+
+
+def _trim(answer: str) -> str:
+    return answer.rstrip().lstrip("\r\n")  # leading spaces may be a function body's indent

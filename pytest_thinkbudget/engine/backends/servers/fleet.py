@@ -1,0 +1,110 @@
+"""Shares tasks out over servers. A task stays on its server until that server is gone."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from pytest_thinkbudget.engine.backends.servers import failures
+from pytest_thinkbudget.engine.backends.servers.server import Server
+from pytest_thinkbudget.engine.jobs import Job
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+T = TypeVar("T")
+
+_PROBE_SECONDS = 60.0
+
+
+class Endpoint(Protocol):
+    server: Server
+    slots: int  # requests that it is sent at once
+
+    async def probe(self) -> None:
+        """Generate a little, in one try."""
+
+
+E = TypeVar("E", bound=Endpoint)
+
+
+class NoServerError(ThinkBudgetError):
+    """Every server is gone, so no job can go on."""
+
+
+class _Member(Generic[E]):
+    def __init__(self, endpoint: E) -> None:
+        self.endpoint = endpoint
+        self.slots = asyncio.Semaphore(endpoint.slots)
+        self.requests = 0  # running, or waiting for a slot
+        self.tasks = 0
+        self.gone: str | None = None  # why
+
+
+class Fleet(Generic[E]):
+    """Used on the network thread only."""
+
+    def __init__(self, endpoints: Sequence[E]) -> None:
+        self._members = [_Member(endpoint) for endpoint in endpoints]
+        self._homes: dict[tuple[str, str], _Member[E]] = {}
+
+    async def generate(self, job: Job, work: Callable[[E], Awaitable[T]]) -> T:
+        """Do the work in a slot of the job's server; again on another if that one goes."""
+        while True:
+            member = self._home(job)
+            member.requests += 1
+            try:
+                async with member.slots:
+                    if not member.gone:
+                        return await work(member.endpoint)
+            except failures.RequestError as error:
+                if not await _is_gone(member, error):
+                    raise
+            finally:
+                member.requests -= 1
+
+    async def ask_any(self, work: Callable[[E], Awaitable[T]]) -> T:
+        """For work that needs no slot, and that every server does alike."""
+        while True:
+            member = self._living()[0]
+            try:
+                return await work(member.endpoint)
+            except failures.RequestError as error:
+                if not await _is_gone(member, error):
+                    raise
+
+    def _home(self, job: Job) -> _Member[E]:
+        task = (job.suite, job.task or job.prompt)
+        home = self._homes.get(task)
+        if home is None or home.gone:
+            home = min(self._living(), key=lambda m: (m.requests / m.endpoint.slots, m.tasks))
+            home.tasks += 1
+            self._homes[task] = home
+        return home
+
+    def _living(self) -> list[_Member[E]]:
+        living = [member for member in self._members if not member.gone]
+        if not living:
+            reasons = " ".join(str(member.gone) for member in self._members)
+            raise NoServerError(f"No server is left. {reasons}")
+        return living
+
+
+async def _is_gone(member: _Member[E], error: failures.RequestError) -> bool:
+    """After a request's last try: is the server at fault, or only that request?"""
+    if member.gone:
+        return True
+    if isinstance(error, failures.RefusedError) and error.blames_request:
+        return False
+    # A server that stays busy for the whole stall limit, or asks for more, needs no second look.
+    if not isinstance(error, failures.BusyError) and await _generates(member.endpoint):
+        return False
+    member.gone = str(error)
+    return True
+
+
+async def _generates(endpoint: Endpoint) -> bool:
+    """A health route would not do: it can say "ok" while nothing is generated."""
+    try:
+        async with asyncio.timeout(_PROBE_SECONDS):
+            await failures.retry_while_busy(endpoint.probe, _PROBE_SECONDS)
+    except (failures.RequestError, TimeoutError):
+        return False
+    return True

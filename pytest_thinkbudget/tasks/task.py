@@ -1,28 +1,271 @@
 """A task: what the model is asked, and how its answer is checked."""
 
-from collections.abc import Callable
+import inspect
+import math
+import re
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Real
+from string import ascii_uppercase as LETTERS
+from typing import Any, Literal, get_args
+
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.tasks.asserts import check_python, check_test, separate_asserts
+from pytest_thinkbudget.tasks.numerals import parse_number
+from pytest_thinkbudget.tasks.prompts import with_choices, with_test
 
 Kind = Literal["code", "number", "choice", "math", "text", "custom"]
+KINDS = get_args(Kind)
 
-# A user's own test of the answer's text. It passes unless it returns a false value other than
-# None, or raises AssertionError.
+# A user's own test of the answer's text. `grading.checks.run_check` says when it passes.
 Check = Callable[[str], object]
+Scalar = str | int | float | Decimal | Fraction
+
+MAX_ID_CHARACTERS = 200
+MAX_CPU_SECONDS = 3600
 
 
-@dataclass(frozen=True, kw_only=True)
+class InvalidTaskError(ThinkBudgetError):
+    """Names the task. A task file puts its own name and line before the message."""
+
+
+@dataclass(frozen=True, kw_only=True, init=False)
 class Task:
+    """Takes its fields in the forms that are handy to write, and keeps each in one form.
+
+    Building a task from another's fields gives an equal task.
+    """
+
     id: str
     prompt: str  # exactly what the model is asked
     kind: Kind
-    answer: str | None = None  # the gold number, letter, formula or text
-    choices: tuple[str, ...] = ()
-    visible: str | Check | None = None  # the test that a policy may use; asserts, for code
-    hidden: tuple[str, ...] | Check = ()
-    preamble: str = ""  # code that runs before the answer, such as the prompt's helpers
-    setup: str = ""  # code that runs after the answer and before the asserts
-    entry_point: str | None = None  # the function that the asserts call
-    signature: str = ""  # the prompt's unfinished function, for an answer that is only a body
-    reference: str | None = None  # a right answer
-    cpu_seconds: float | None = None  # for tests that need more time than the sandbox's default
+    answer: str | None  # the gold number, letter, formula or text
+    choices: tuple[str, ...]
+    visible: str | Check | None  # the test that a policy may use; asserts, for code
+    hidden: tuple[str, ...] | Check
+    preamble: str  # code that runs before the answer, such as the prompt's helpers
+    setup: str  # code that runs after the answer and before the asserts
+    entry_point: str | None  # the function that the asserts call
+    signature: str  # the prompt's unfinished function, for an answer that is only a body
+    reference: str | None  # a right answer
+    cpu_seconds: float | None  # for tests that need more time than the sandbox's default
+
+    def __init__(
+        self,
+        *,
+        id: str | int,
+        prompt: str,
+        kind: Kind | None = None,
+        answer: Scalar | None = None,
+        choices: Sequence[Scalar] = (),
+        visible: str | Sequence[str] | Check | None = None,
+        hidden: str | Sequence[str] | Check | None = (),
+        preamble: str = "",
+        setup: str = "",
+        entry_point: str | None = None,
+        signature: str = "",
+        reference: str | None = None,
+        cpu_seconds: float | None = None,
+    ) -> None:
+        fields: dict[str, Any] = vars(self)  # the class is frozen to all but its constructor
+        try:
+            fields.update(
+                id=_task_id(id),
+                prompt=_text("prompt", prompt),
+                answer=None if answer is None else _text("answer", answer).strip(),
+                choices=_choices(choices),
+                visible=_visible(visible),
+                hidden=_hidden(hidden),
+                preamble=_source("preamble", preamble),
+                setup=_source("setup", setup),
+                entry_point=_entry_point(entry_point),
+                signature=_source("signature", signature),
+                reference=None if reference is None else _text("reference", reference),
+                cpu_seconds=_cpu_seconds(cpu_seconds),
+            )
+            fields["kind"] = _kind(self, kind)
+            if self.kind == "code":
+                _check_code(self)
+            if self.answer is not None:
+                fields["answer"] = _gold(self, self.answer)
+            fields["prompt"] = _whole_prompt(self)
+        except ThinkBudgetError as error:
+            raise InvalidTaskError(f"task {str(id)[:40]!r}: {error}") from None
+
+    @property
+    def asserts(self) -> tuple[str, ...]:
+        """The tests that are Python source, the visible one first."""
+        visible = (self.visible,) if isinstance(self.visible, str) else ()
+        return visible + (() if callable(self.hidden) else self.hidden)
+
+
+def _text(field: str, value: object) -> str:
+    if not isinstance(value, str):
+        if (
+            not isinstance(value, Real | Decimal)
+            or value != value
+            or value in (math.inf, -math.inf)
+        ):
+            raise ThinkBudgetError(f"`{field}` is {value!r:.40}. Give text or a finite number.")
+        value = str(value)
+    if not value.strip():
+        raise ThinkBudgetError(f"`{field}` is empty. Fill it in.")
+    return value
+
+
+def _source(field: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ThinkBudgetError(f"`{field}` is {value!r:.40}. Give Python source, as text.")
+    return value
+
+
+def _task_id(value: object) -> str:
+    text = _text("id", value).strip()
+    if len(text) > MAX_ID_CHARACTERS or not text.isprintable():
+        raise ThinkBudgetError(
+            f"`id` must be one line of at most {MAX_ID_CHARACTERS} printable characters."
+        )
+    return text
+
+
+def _choices(values: object) -> tuple[str, ...]:
+    if not isinstance(values, list | tuple) or len(values) == 1 or len(values) > len(LETTERS):
+        raise ThinkBudgetError(f"`choices` is {values!r:.40}. Give a list of 2 to 26 options.")
+    return tuple([_text("choices", value).strip() for value in values])
+
+
+def _visible(value: object) -> str | Check | None:
+    tests = _tests("visible", value)
+    return tests if callable(tests) else "\n".join(tests) or None
+
+
+def _hidden(value: object) -> tuple[str, ...] | Check:
+    tests = _tests("hidden", value)
+    if isinstance(value, str) and not callable(tests):
+        return tuple(separate_asserts(tests[0]))
+    return tests
+
+
+def _tests(field: str, value: object) -> tuple[str, ...] | Check:
+    if value is None:
+        return ()
+    if callable(value):
+        _check_callable(field, value)
+        return value
+    tests: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(test, str) and test.strip() for test in tests):
+        raise ThinkBudgetError(
+            f"`{field}` is {value!r:.40}. Give an assert, a list of asserts, or one function."
+        )
+    return tuple(textwrap.dedent(test).strip() if test[0].isspace() else test for test in tests)
+
+
+def _check_callable(field: str, check: Callable[..., object]) -> None:
+    try:
+        inspect.signature(check).bind("")
+    except TypeError:
+        raise ThinkBudgetError(f"`{field}` must take one argument, the answer's text.") from None
+    except ValueError:
+        pass  # some built-in functions do not tell their signature
+    if inspect.iscoroutinefunction(check) or inspect.isgeneratorfunction(check):
+        raise ThinkBudgetError(f"`{field}` would not run when called. Give a plain function.")
+
+
+def _entry_point(value: object) -> str | None:
+    if value is None or (isinstance(value, str) and value.isidentifier()):
+        return value
+    raise ThinkBudgetError(f"`entry_point` is {value!r:.40}. Give the name of a function.")
+
+
+def _cpu_seconds(value: object) -> float | None:
+    if value is None:
+        return None
+    seconds = float(parse_number(str(value)) or 0)
+    if not 0 < seconds <= MAX_CPU_SECONDS:
+        raise ThinkBudgetError(
+            f"`cpu_seconds` is {value!r:.40}. Give a number above 0, up to {MAX_CPU_SECONDS}."
+        )
+    return seconds
+
+
+def _kind(task: Task, given: Kind | None) -> Kind:
+    kind = given or _inferred_kind(task)
+    if kind not in KINDS:
+        raise ThinkBudgetError(f"`kind` is {kind!r:.40}. Give one of {', '.join(KINDS)}.")
+    if kind == "choice" and not task.choices:
+        raise ThinkBudgetError("a choice task needs `choices`. Give a list of 2 to 26 options.")
+    has_function = callable(task.visible) or callable(task.hidden)
+    for part, out_of_place in (
+        ("`choices`", task.choices and kind != "choice"),
+        ("asserts", task.asserts and kind != "code"),
+        ("an `answer`", task.answer is not None and kind in ("code", "custom")),
+        ("a function as a test", has_function and kind == "code"),
+    ):
+        if out_of_place:
+            raise ThinkBudgetError(f"a {kind} task cannot have {part} too. Keep one kind of check.")
+    return kind
+
+
+def _inferred_kind(task: Task) -> Kind:
+    if task.choices and task.answer is None and not (task.visible or task.hidden):
+        raise ThinkBudgetError("it has `choices` but no `answer`. Give the right choice's letter.")
+    if task.choices:
+        return "choice"
+    if task.asserts:
+        return "code"
+    if task.answer is not None:
+        is_code_number = re.match(r"0\d+$", task.answer)  # 02134 is not 2134
+        return "text" if is_code_number or parse_number(task.answer) is None else "number"
+    if task.visible or task.hidden:
+        return "custom"
+    raise ThinkBudgetError(
+        "nothing says what a right answer is. Give `answer`, or `choices` and `answer`, "
+        "or `visible` and `hidden` tests."
+    )
+
+
+def _check_code(task: Task) -> None:
+    check_python("preamble", task.preamble)
+    check_python("setup", task.setup)
+    for position, test in enumerate(task.asserts):
+        field = "visible" if task.visible and position == 0 else "hidden"
+        check_test(field, test, task.preamble + task.setup)
+
+
+def _gold(task: Task, answer: str) -> str:
+    if task.kind == "choice":
+        return _gold_letter(answer, task.choices)
+    if task.kind != "number":
+        return answer
+    number = parse_number(answer)
+    if number is None:
+        raise ThinkBudgetError(f"`answer` is {answer[:40]!r}. Give a number, as in 1250.5.")
+    return number
+
+
+def _gold_letter(answer: str, choices: tuple[str, ...]) -> str:
+    letters = list(LETTERS[: len(choices)])
+    if (letter := answer.strip("().").upper()) in letters:
+        return letter
+    named = [
+        letter
+        for letter, choice in zip(letters, choices, strict=True)
+        if answer.casefold() == choice.casefold()
+    ]
+    could_be_position = answer in map(str, range(len(choices) + 1))
+    if len(named) == 1 and not could_be_position:
+        return named[0]
+    raise ThinkBudgetError(
+        f"`answer` is {answer[:40]!r}. Give the right choice's letter, A to {letters[-1]}."
+    )
+
+
+def _whole_prompt(task: Task) -> str:
+    if task.choices:
+        return with_choices(task.prompt, task.choices)
+    if isinstance(task.visible, str) and not task.signature:  # a signature has its own examples
+        return with_test(task.prompt, task.visible)
+    return task.prompt

@@ -1,0 +1,51 @@
+"""The program that compares formulas: one JSON request a line in, one reply a line out."""
+
+import json
+import resource
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+MEMORY_BYTES = 2 << 30
+MAX_STANDARD_CHARACTERS = 2_000
+
+
+def main() -> None:
+    import math_verify
+    from sympy.parsing import sympy_parser
+
+    # SymPy turns a string into an expression with `eval`, here and nowhere else. LaTeX has a
+    # parser of its own, so nothing needs it, and a model's text must never reach it.
+    sympy_parser.eval_expr = _refuse
+    with suppress(ValueError, OSError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+
+    def parse(latex: str) -> Any:
+        config = [math_verify.LatexExtractionConfig(boxed_match_priority=0)]
+        return math_verify.parse(f"\\boxed{{{latex}}}", config, parsing_timeout=None)
+
+    parse("\\frac{x}{2}")  # loads the grammar, which is no formula's cost
+    replies, sys.stdout = sys.stdout, sys.stderr
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    for line in sys.stdin:
+        formula, gold, cpu_seconds = json.loads(line)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)  # kills this process, even inside C code
+        parsed = parse(formula)
+        equal = gold is not None and math_verify.verify(parse(gold), parsed, timeout_seconds=None)
+        print(json.dumps([_standard(parsed) or formula, bool(equal)]), file=replies, flush=True)
+
+
+def _standard(parsed: list[Any]) -> str | None:
+    """SymPy's spelling, which orders terms and works out plain arithmetic."""
+    with suppress(Exception):  # SymPy raises errors of every kind, and a string has no `doit`
+        return str(parsed[0].doit())[:MAX_STANDARD_CHARACTERS]
+    return None
+
+
+def _refuse(*_: object) -> NoReturn:
+    raise ValueError("text is not evaluated")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Reads JSON and JSON Lines alike, since files are often saved as one and named as the other."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from pytest_thinkbudget.tasks.files.rows import LineError, Row, plain_name, row_of
+
+# Objects become tuples of pairs, so that a repeated key is seen and an object is not a list.
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=str, parse_int=str, strict=False)
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a]+|(?://|#)[^\n]*)*+")
+
+
+class _Reader:
+    """Walks the outer lists itself, because `json` does not say where a value was."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._position = 0
+        self._line = 1
+
+    def rows(self, closing: str = "") -> Iterator[Row]:
+        while (character := self._next_character()) != closing:
+            line, start = self._line, self._position
+            if character == "[" and not closing:
+                self._move_to(start + 1)
+                yield from self.rows("]")
+                continue
+            pairs = self._value()
+            if not isinstance(pairs, tuple):
+                raise LineError(line, 'expected a task, as in {"prompt": "...", "answer": 4}.')
+            names = [plain_name(name) for name, _ in pairs]
+            if "tasks" in names and "prompt" not in names and not closing:
+                self._position, self._line = start + 1, line
+                yield from self._wrapped_rows()
+            else:
+                yield row_of(list(pairs), line)
+        self._move_to(self._position + 1)
+
+    def _wrapped_rows(self) -> Iterator[Row]:
+        """The tasks in {"tasks": [...]}, an object that is known to be well formed."""
+        while self._next_character() != "}":
+            name = plain_name(str(self._value()))
+            self._move_to(self._text.index(":", self._position) + 1)
+            if self._next_character() == "[" and name == "tasks":
+                self._move_to(self._position + 1)
+                yield from self.rows("]")
+            else:
+                self._value()
+        self._move_to(self._position + 1)
+
+    def _next_character(self) -> str:
+        gap = _GAP.match(self._text, self._position)
+        self._move_to(gap.end() if gap else self._position)
+        return self._text[self._position : self._position + 1]
+
+    def _value(self) -> object:
+        try:
+            value, end = _DECODER.raw_decode(self._text, self._position)
+        except json.JSONDecodeError as error:
+            raise LineError(
+                self._line,
+                f"this is not JSON ({error.msg.removesuffix(' at')}, at line {error.lineno}, "
+                f"column {error.colno}). Correct it.",
+            ) from None
+        except RecursionError:
+            raise LineError(self._line, "this is nested too deeply to be a task.") from None
+        self._move_to(end)
+        return value
+
+    def _move_to(self, position: int) -> None:
+        self._line += self._text.count("\n", self._position, position)
+        self._position = position
+
+
+def json_rows(text: str) -> Iterator[Row]:
+    return _Reader(text).rows()

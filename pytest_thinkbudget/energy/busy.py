@@ -44,6 +44,7 @@ class BusyWatch:
         self._only_at_rest = only_at_rest
         self._busy_cores = max(0.5, 0.05 * (os.cpu_count() or 1))
         self._busy = False
+        self.gpu_busy = False  # at the latest rest: during work a GPU's load is our own
         self._last = read()
         self._next_look_at = self._last.at + MIN_LOOK_SECONDS
 
@@ -51,7 +52,7 @@ class BusyWatch:
         """The latest verdict, renewed when it is due."""
         if now >= self._next_look_at and not self._only_at_rest:
             self._look()
-        return self._busy
+        return self._busy or self.gpu_busy
 
     def is_busy_during(self, rest: Callable[[], object]) -> bool:
         self._last = self._read()

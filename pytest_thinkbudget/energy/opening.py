@@ -1,26 +1,111 @@
 """Picks the ledger that suits the meter asked for and the place where the model runs."""
 
 import os
+import sys
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from pytest_thinkbudget.energy.busy import BusyWatch, read_cpu_use
 from pytest_thinkbudget.energy.estimated import EstimatedLedger
 from pytest_thinkbudget.energy.ledger import Ledger
-from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
+from pytest_thinkbudget.energy.metered import MeteredLedger
+from pytest_thinkbudget.energy.meters import amd, apple, nvidia, rapl
+from pytest_thinkbudget.energy.meters.choice import MeterSpec, parse_meter_spec
+from pytest_thinkbudget.energy.meters.meter import MeterError
+from pytest_thinkbudget.energy.sampler import Sampler
 from pytest_thinkbudget.energy.simulated import SimulatedLedger
 
 RunsOn = Literal["cpu", "gpu", "loopback", "remote", "nothing"]
 
+ESTIMATE_ADVICE = "--think-meter=watts:N gives an estimate"
+
 
 def open_ledger(spec: str, runs_on: RunsOn, simulated: bool, root_pid: int | None = None) -> Ledger:
-    """`root_pid` heads the processes that belong to the run; by default it is our parent."""
-    meter = parse_meter_spec(spec)
-    if simulated and meter.kind == "auto":
+    """Only a malformed spec is an error: without a meter, the ledger says why it has no joules.
+
+    `root_pid` heads the processes that belong to the run; by default it is our parent.
+    """
+    wanted = parse_meter_spec(spec)
+    if simulated and wanted.kind == "auto":
         return SimulatedLedger()
-    watch = None
-    if runs_on in ("cpu", "gpu") and not simulated:
-        watch = BusyWatch(partial(read_cpu_use, root_pid or os.getppid()))
-    if meter.watts:
-        return EstimatedLedger(meter.watts, watch)
-    return Ledger("no meter is open", watch)
+    if runs_on == "nothing" and not simulated:
+        return Ledger("recorded replies use no energy here")
+    # A server's work looks like another program's, so its machine is judged only while it rests.
+    watch = partial(
+        BusyWatch,
+        partial(read_cpu_use, root_pid or os.getppid()),
+        only_at_rest=runs_on == "loopback",
+    )
+    # With no meter the load still shows in the seconds, if a real model runs on this machine.
+    runs_here = runs_on != "remote" and not simulated
+    if wanted.watts:
+        return EstimatedLedger(wanted.watts, watch() if runs_here else None)
+    try:
+        samplers = _start_samplers(wanted, runs_on)
+    except MeterError as error:
+        return Ledger(str(error), watch() if runs_here else None)
+    return MeteredLedger(samplers, watch(), _what_is_missing(samplers, runs_on))
+
+
+def _start_samplers(wanted: MeterSpec, runs_on: RunsOn) -> list[Sampler]:
+    if wanted.kind == "none":
+        raise MeterError("--think-meter is none")
+    if runs_on == "remote":
+        raise MeterError(f"a remote server's energy cannot be read here; {ESTIMATE_ADVICE}")
+    if wanted.kind != "auto":
+        return [_start(wanted)]
+    if runs_on == "loopback":
+        raise MeterError(
+            "a loopback port may be a tunnel; if the server runs on this machine, "
+            "give --think-meter=nvml, rapl, apple or amdgpu"
+        )
+    if sys.platform == "darwin":
+        return [_start(MeterSpec("apple"))]
+    if runs_on == "cpu":
+        return [_start(MeterSpec("rapl"))]
+    return _start_for_gpu_model()
+
+
+def _start_for_gpu_model() -> list[Sampler]:
+    """Its GPU is needed, since the CPU alone would give a small part as if it were the whole."""
+    reasons = []
+    for kind in ("nvml", "amdgpu"):
+        try:
+            gpu = _start(MeterSpec(kind), only_in_use=True)
+        except MeterError as error:
+            reasons.append(str(error))
+            continue
+        if gpu.meter.covers_cpu:
+            return [gpu]
+        try:
+            return [gpu, _start(MeterSpec("rapl"))]
+        except MeterError:
+            return [gpu]
+    raise MeterError("; ".join([*reasons, ESTIMATE_ADVICE]))
+
+
+def _start(wanted: MeterSpec, only_in_use: bool = False) -> Sampler:
+    # Absolute, because an application may change its working directory while the meter runs.
+    folder = Path(os.path.expanduser(wanted.folder)).absolute() if wanted.folder else None  # noqa: PTH111
+    match wanted.kind:
+        case "rapl":
+            meter = rapl.open_rapl(folder or rapl.POWERCAP)
+        case "amdgpu":
+            meter = amd.open_amd(folder or amd.SYSFS, only_in_use)
+        case "nvml":
+            meter = nvidia.open_nvidia(only_in_use)
+        case _:
+            meter = apple.open_apple()
+    sampler = Sampler(meter)
+    sampler.start()
+    return sampler
+
+
+def _what_is_missing(samplers: list[Sampler], runs_on: RunsOn) -> str | None:
+    notes = [note for sampler in samplers for note in sampler.left_out]
+    if not any(sampler.meter.covers_cpu for sampler in samplers):
+        notes.append("the CPU is not counted")
+    elif runs_on == "gpu" and all(sampler.meter.name == "rapl" for sampler in samplers):
+        notes.append("a separate GPU is not counted")
+    return "; ".join(notes) or None

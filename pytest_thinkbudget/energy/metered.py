@@ -1,0 +1,109 @@
+"""The ledger of a real meter. A step is priced once every domain has ticked after it."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from pytest_thinkbudget.energy.busy import BusyWatch
+from pytest_thinkbudget.energy.figures import EnergyReport, Idle
+from pytest_thinkbudget.energy.ledger import IDLE_SECONDS, Account, Ledger, Shares, known
+from pytest_thinkbudget.energy.meters.meter import MeterError
+from pytest_thinkbudget.energy.sampler import Sampler
+
+WAIT_SECONDS = 0.005
+BUSY_GPU_PERCENT = 20  # a desktop's own drawing stays below this
+GPU_LOAD_WINDOW_SECONDS = 1.0  # the longest time over which a card averages its load
+
+
+class MeteredLedger(Ledger):
+    basis = "measured"
+    _watch: BusyWatch
+
+    def __init__(
+        self,
+        samplers: Sequence[Sampler],
+        watch: BusyWatch,
+        note: str | None = None,
+        clock: Callable[[], float] = time.perf_counter,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        super().__init__(note, watch, clock)
+        self.meter = " + ".join(sampler.label for sampler in samplers)
+        self.covers_cpu = any(sampler.meter.covers_cpu for sampler in samplers)
+        self._samplers = samplers
+        self._traces = [trace for sampler in samplers for trace in sampler.traces]
+        self._sleep = sleep
+        self._unpriced: deque[tuple[float, Shares, float]] = deque()  # (end, shares, weight)
+        self._priced_until = self._booked_until
+
+    def rest(self) -> None:
+        super().rest()
+        self._hurry()  # work may start at any moment, and should not share a tick with this rest
+
+    def is_settled(self, accounts: Iterable[Account]) -> bool:
+        self._price_what_is_final()
+        if all(account.ended_at <= self._priced_until for account in accounts):
+            return True
+        self._hurry()
+        return False
+
+    def check_idle(self, force: bool = False) -> Idle:
+        return super().check_idle(force=True)
+
+    def report(self) -> EnergyReport:
+        self._rest_until_settled()
+        report = super().report()
+        self.rest()  # the wait is no reply's
+        faults = [f"{t.domain.name}: {t.fault}" for t in self._traces if t.fault]
+        if report.total_joules is None and faults:
+            return replace(report, note=f"joules are missing for part of the run ({faults[0]})")
+        return report
+
+    def close(self) -> None:
+        for sampler in self._samplers:
+            sampler.stop()
+
+    def _price(self, shares: Shares, weight: float, seconds: float) -> None:
+        self._unpriced.append((self._booked_until, tuple(shares), weight))
+        self._price_what_is_final()
+
+    def _price_what_is_final(self) -> None:
+        now = self._clock()
+        final_until = min([trace.final_until(now) for trace in self._traces])
+        while self._unpriced and self._unpriced[0][0] <= final_until:
+            end, shares, weight = self._unpriced.popleft()
+            joules = sum([trace.take_joules(self._priced_until, end) for trace in self._traces])
+            self._charge(shares, joules / weight)
+            self._priced_until = end
+
+    def _hurry(self) -> None:
+        for sampler in self._samplers:
+            sampler.hurry()
+
+    def _rest_until_settled(self) -> None:
+        self.rest()
+        while not self.is_settled([self._between]):
+            self._sleep(WAIT_SECONDS)
+
+    def _look_while_resting(self) -> Idle:
+        self._rest_until_settled()  # the tick that holds the last of the work
+        self.rest()
+        window = Account("between")
+        cpu_busy = self._watch.is_busy_during(lambda: self._sleep(IDLE_SECONDS))
+        self.spend([(window, 1.0)])
+        gpu_busy = self._is_gpu_loaded()
+        if gpu_busy:  # perhaps still by our own work
+            self._sleep(GPU_LOAD_WINDOW_SECONDS)
+            gpu_busy = self._is_gpu_loaded()
+        self._watch.gpu_busy = gpu_busy
+        self._rest_until_settled()
+        self.rest()
+        return Idle(watts=known(window.joules / window.seconds), busy=cpu_busy or gpu_busy)
+
+    def _is_gpu_loaded(self) -> bool:
+        try:
+            return any(s.meter.read_load_percent() > BUSY_GPU_PERCENT for s in self._samplers)
+        except MeterError:
+            return False  # not every card reports its load

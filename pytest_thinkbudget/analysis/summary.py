@@ -80,6 +80,7 @@ class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
     accuracy_interval: Interval | None = None
     cost: float | None = None
     stability: float | None = None  # the share of tasks for which the others chose this policy
+    versus_cheapest: Comparison | None = None  # None if the policy is itself the cheapest
 
 
 class ThinkingView(msgspec.Struct, frozen=True, kw_only=True):

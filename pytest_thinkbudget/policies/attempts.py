@@ -84,14 +84,18 @@ def sample_order(
     }
 
 
+def ladder_slots(
+    needs: tuple[Budget, ...], samples: int, rotation: int
+) -> list[tuple[Budget, int]]:
+    """The budget and sample of each attempt, if all were asked for in the order of `needs`."""
+    order = sample_order(needs, samples, rotation)
+    return [(budget, order[budget][needs[:at].count(budget)]) for at, budget in enumerate(needs)]
+
+
 def needed_attempts(policy: Policy, samples: int) -> set[tuple[Budget, int]]:
     """The budgets and samples that a run must generate for the policy to be replayed."""
-    return {
-        (budget, sample)
-        for rotation in range(samples)
-        for budget, order in sample_order(tuple(policy.needs), samples, rotation).items()
-        for sample in order
-    }
+    needs = tuple(policy.needs)
+    return {slot for turn in range(samples) for slot in ladder_slots(needs, samples, turn)}
 
 
 class Attempts:
@@ -132,8 +136,9 @@ class Attempts:
         if new.think_tokens is None or earlier.think_tokens is None:
             raise NotApplicableError("the records do not count thinking tokens apart")
         joules = seconds = None
-        if new.joules and new.thought_joules is not None and earlier.thought_joules is not None:
-            joules = new.thought_joules - earlier.thought_joules + (new.answer_joules or 0.0)
+        if new.joules and new.thought_joules and (earlier.thought_joules or earlier.answer_joules):
+            further = new.thought_joules - (earlier.thought_joules or 0.0)
+            joules = further + (new.answer_joules or 0.0)
             seconds = _scaled(new.seconds, joules / new.joules)
         paid = earlier.think_tokens
         self._charge(new.tokens - paid, new.think_tokens - paid, joules, seconds)

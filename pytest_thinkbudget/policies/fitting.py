@@ -14,8 +14,8 @@ from pytest_thinkbudget.policies.agreement import plausible
 from pytest_thinkbudget.policies.attempts import (
     Policy,
     attempt_of,
+    ladder_slots,
     needed_attempts,
-    sample_order,
 )
 from pytest_thinkbudget.policies.confident import (
     Confident,
@@ -88,10 +88,7 @@ def fit(policy: Confident, records: list[Record], samples: int = 1) -> Fitted:
 def _examples(
     needs: tuple[Budget, ...], tasks: list[dict[tuple[Budget, int], Record]], samples: int
 ) -> _Examples:
-    ladders = []
-    for rotation in range(samples):
-        order = {budget: iter(s) for budget, s in sample_order(needs, samples, rotation).items()}
-        ladders.append([(budget, next(order[budget])) for budget in needs])
+    ladders = [ladder_slots(needs, samples, rotation) for rotation in range(samples)]
     seen, may_stop, correct, tokens = [], [], [], []
     for found in tasks:
         for ladder in ladders:

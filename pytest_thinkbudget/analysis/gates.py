@@ -1,0 +1,102 @@
+"""Requirements on a summary's figures, such as "escalate:0,1024 accuracy>=0.85"."""
+
+import operator
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pytest_thinkbudget.analysis.summary import POOLED, SuiteSummary, Summary
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies import parse_policy
+
+SHARES = ("accuracy", "false_visible_commit", "cut_off")
+AMOUNTS = ("tokens", "think_tokens", "seconds", "joules", "joules_per_token", "joules_per_correct")
+MAX_GATE_CHARACTERS = 1000
+
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_GATE = re.compile(
+    r"(?:(?P<suite>[^:]+?) )?(?P<policy>[^ :]+(?::.*)?) (?P<figure>[\w-]+) ?(?P<operator>[<>]=?) ?"
+    r"(?P<bound>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]-?[0-9]{1,2})?) ?(?P<percent>%)?"
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    text: str
+    suite: str | None  # None asks it of every suite, each by itself
+    spec: str
+    figure: str
+    operator: str
+    bound: float
+
+
+@dataclass(frozen=True)
+class GateResult:
+    gate: Gate
+    suite: str | None
+    passed: bool
+    line: str
+
+
+def parse_gate(text: str) -> Gate:
+    text = " ".join(text.split())
+    found = _GATE.fullmatch(text) if len(text) <= MAX_GATE_CHARACTERS else None
+    if not found:
+        raise ThinkBudgetError(
+            f"{text[:80]!r} is not a gate. Write [SUITE] POLICY FIGURE>=NUMBER (or <=, >, <), in "
+            'quotes, as in "escalate:0,1024 accuracy>=0.85" or "mbpp fixed:0 tokens<=300".'
+        )
+    figure = found["figure"].replace("-", "_")
+    if figure not in SHARES + AMOUNTS:
+        raise ThinkBudgetError(
+            f"Gate {text!r}: {figure!r} is not a figure. Use one of {', '.join(SHARES + AMOUNTS)}."
+        )
+    bound = float(found["bound"]) / (100 if found["percent"] else 1)
+    if figure in SHARES and bound > 1:
+        raise ThinkBudgetError(f"Gate {text!r}: {figure} is from 0 to 1. Write 0.85 or 85%.")
+    if figure in AMOUNTS and found["percent"]:
+        raise ThinkBudgetError(f"Gate {text!r}: {figure} is not a share. Leave out the % sign.")
+    spec = parse_policy(found["policy"]).spec
+    return Gate(text, found["suite"], spec, figure, found["operator"], bound)
+
+
+def check_gates(gates: Iterable[Gate], summary: Summary) -> list[GateResult]:
+    """A result for each gate and suite. The summary must have replayed each gate's policy."""
+    results = []
+    for gate in gates:
+        if gate.suite is None:
+            suites = [suite for suite in summary.suites if suite.name != POOLED]
+        else:
+            suites = [suite for suite in summary.suites if suite.name == gate.suite]
+        for suite in suites:
+            passed, detail = _check(gate, suite, summary)
+            line = f"{'met' if passed else 'NOT MET'}: {gate.text} ({suite.name}: {detail})"
+            results.append(GateResult(gate, suite.name, passed, line))
+        if not suites:
+            names = ", ".join(suite.name for suite in summary.suites) or "none"
+            line = f"NOT MET: {gate.text} (no such suite ran; the suites are: {names})"
+            results.append(GateResult(gate, None, False, line))
+    return results
+
+
+def _check(gate: Gate, suite: SuiteSummary, summary: Summary) -> tuple[bool, str]:
+    for part in summary.suites if suite.name == POOLED else [suite]:
+        if part.skipped:
+            return False, f"{part.name} was skipped"
+    if summary.incomplete:
+        return False, summary.incomplete
+    row = summary.row(suite.name, gate.spec)
+    if row is None:
+        return False, "the policy has no records here"
+    if row.not_applicable:
+        return False, f"the policy does not apply: {row.not_applicable}"
+    if suite.left_out:
+        return False, f"{suite.left_out} of its tasks lack a needed record"
+    value: float | None = getattr(row, gate.figure)
+    if value is None:
+        return False, f"{gate.figure} was not measured"
+    label = row.joules_label if gate.figure.startswith("joules") else None
+    label = label or ("SIMULATED" if row.simulated else None)
+    # Rounded, so that 85 of 100 meets 0.85 in whatever order it was summed.
+    passed = bool(_OPERATORS[gate.operator](round(value, 12), round(gate.bound, 12)))
+    return passed, f"{value:.6g} on {row.tasks} tasks" + (f", {label}" if label else "")

@@ -1,0 +1,69 @@
+"""Says whether two sets of results on the same tasks differ by more than chance."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from pytest_thinkbudget.analysis.intervals import Floats, difference_interval
+from pytest_thinkbudget.analysis.summary import Comparison, Verdict
+
+ALPHA = 0.05
+POWER = 0.8
+SMALLEST_P = 1e-12  # below this, rounding in the transform shows
+
+
+def exact_p(differences: Floats, samples: int) -> float:
+    """The chance of a gap this large if each task's difference had its sign by a coin's toss.
+
+    With one sample this is McNemar's exact test. With more it weighs each task by the size of its
+    difference; counting wins alone would mistake many small wins for a gain.
+    """
+    steps = np.rint(differences * samples).astype(int)
+    sizes, counts = np.unique(np.abs(steps[steps != 0]), return_counts=True)
+    total, gained = int(sizes @ counts), int(steps[steps > 0].sum())
+    # The sum of the positive steps is a sum of binomials, so its transform is a product.
+    length = 1 << (total + 1).bit_length()
+    angles = 2 * np.pi * np.arange(length // 2 + 1) / length
+    transform = np.exp(-0.5j * angles * total)
+    for size, count in zip(sizes, counts, strict=True):
+        transform *= np.cos(angles * size / 2) ** count
+    tail = np.fft.irfft(transform, length)[: min(gained, total - gained) + 1].sum()
+    return min(1.0, max(SMALLEST_P, round(2 * float(tail), 12)))
+
+
+def compare_paired(
+    ours: Floats, theirs: Floats, against: str, samples: int, comparisons: int = 1
+) -> Comparison:
+    """`comparisons` is the number of tests that share the 5% chance of a false claim."""
+    differences = np.rint((ours - theirs) * samples) / samples
+    gap = float(np.rint(differences.sum() * samples)) / samples / len(differences)
+    p = exact_p(differences, samples)
+    p_adjusted = min(1.0, p * comparisons)
+    verdict: Verdict = "indistinguishable"
+    if p_adjusted <= ALPHA:
+        verdict = "better" if gap > 0 else "worse"
+    unsettled = verdict == "indistinguishable" and gap != 0
+    return Comparison(
+        against=against,
+        wins=int((differences > 0).sum()),
+        losses=int((differences < 0).sum()),
+        difference=gap,
+        difference_interval=difference_interval(differences),
+        p=p,
+        p_adjusted=p_adjusted,
+        verdict=verdict,
+        tasks_needed=_tasks_needed(differences, comparisons) if unsettled else None,
+    )
+
+
+def _tasks_needed(differences: Floats, comparisons: int) -> int:
+    """How many tasks would show this gap four times in five, to two digits."""
+    quantile = NormalDist().inv_cdf
+    by_chance = quantile(1 - ALPHA / comparisons / 2) * math.sqrt((differences**2).mean())
+    for_power = quantile(POWER) * differences.std()
+    tasks = max(
+        math.ceil(((by_chance + for_power) / differences.mean()) ** 2), len(differences) + 1
+    )
+    unit = 10 ** max(0, len(str(tasks)) - 2)
+    return int(math.ceil(tasks / unit) * unit)

@@ -1,0 +1,169 @@
+"""Runs policies over one suite's records, as if each were asking the model."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_thinkbudget.analysis.intervals import Floats
+from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.policies import (
+    Attempt,
+    Attempts,
+    Policy,
+    attempt_of,
+    needed_attempts,
+    run_policy,
+)
+from pytest_thinkbudget.policies.agreement import plausible
+from pytest_thinkbudget.policies.attempts import ladder_slots
+from pytest_thinkbudget.policies.controls import Oracle, Random
+from pytest_thinkbudget.policies.fitting import task_policies
+from pytest_thinkbudget.policies.ladders import Escalate, Ladder, last_answered
+from pytest_thinkbudget.records.record import Record
+
+Slot = tuple[Budget, int]  # a budget and a sample
+
+
+class Outcomes(NamedTuple):
+    """A policy's results, one value per task: the mean over rotations, or NaN if unknown."""
+
+    correct: Floats
+    false_visible_commit: Floats
+    cut_off: Floats
+    tokens: Floats
+    think_tokens: Floats
+    joules: Floats
+    seconds: Floats
+    attempts: Floats
+
+
+def pool(parts: Iterable[Outcomes]) -> Outcomes:
+    return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class _Supplier(dict[Slot, Attempt]):
+    """One task's attempts. It holds no record, so a policy cannot reach a hidden result."""
+
+    def fetch(self, budget: Budget, sample: int, _: Attempt | None, __: int | None) -> Attempt:
+        return self[budget, sample]
+
+
+@dataclass(frozen=True)
+class _Climb(Ladder):
+    """Tries every rung whatever it shows."""
+
+    name = "climb"
+
+    def decide(self, attempts: Attempts) -> Attempt:
+        return last_answered([attempts.ask(budget) for budget in self.needs])
+
+
+class SuiteReplay:
+    def __init__(self, records: list[Record], samples: int) -> None:
+        self.records = records
+        self.samples = samples
+        self.by_task: dict[str, dict[Slot, Record]] = defaultdict(dict)
+        self._suppliers: dict[str, _Supplier] = defaultdict(_Supplier)
+        self._tasks_with: dict[Slot, set[str]] = defaultdict(set)
+        for record in records:
+            slot = (record.budget, record.sample)
+            self.by_task[record.task][slot] = record
+            self._suppliers[record.task][slot] = attempt_of(record)
+            self._tasks_with[slot].add(record.task)
+
+    @cached_property
+    def checked_tasks(self) -> set[str]:
+        """The tasks that have a visible test."""
+        return {record.task for record in self.records if record.visible_pass is not None}
+
+    def covered(self, policy: Policy) -> set[str]:
+        """The tasks that have every record that the policy may ask for."""
+        needed = needed_attempts(policy, self.samples)
+        return set.intersection(*(self._tasks_with.get(slot, set()) for slot in needed))
+
+    def obstacle(self, policy: Policy) -> str | None:
+        """Why the policy does not apply to this suite, if it does not."""
+        signal = getattr(policy, "relies_on", None)
+        if signal == "visible" and not self.checked_tasks:
+            return "the tasks have no visible test"
+        if signal == "agreement" and not self._comparable:
+            return (
+                "the records hold no behaviour signatures or extracted answers. To get them, grade "
+                "the replies again: pytest SUITE --think-model=RECORDS.jsonl"
+            )
+        if self.covered(policy):
+            return None
+        lacking = needed_attempts(policy, self.samples) - self._tasks_with.keys()
+        if not lacking:
+            return "no task has all the records needed"
+        budget, sample = min(lacking, key=lambda slot: (slot[1], budget_size(slot[0])))
+        return (
+            f"there are no records at budget {budget}, sample {sample}. "
+            "A run with --think-policy generates what a policy needs"
+        )
+
+    @cached_property
+    def _comparable(self) -> bool:
+        if any(each.extracted is not None or each.behaviour is not None for each in self.records):
+            return True
+        # Where every answer is plainly wrong there is nothing to compare, so nothing is missing.
+        return not any(plausible(attempt_of(record)) for record in self.records)
+
+    def replay(self, policy: Policy, tasks: Sequence[str]) -> Outcomes:
+        """Raises NotApplicableError if the policy finds that it cannot work on these records."""
+        if isinstance(policy, Random):
+            table = self._by_chance(policy.needs, tasks)
+        elif isinstance(policy, Oracle):
+            table = self._with_hindsight(policy.needs, tasks)
+        else:
+            table = self._table(task_policies(policy, self.records, self.samples), tasks)
+        return Outcomes(*table.mean(axis=1).T)
+
+    def _table(self, policies: dict[str, Policy], tasks: Sequence[str]) -> Floats:
+        """The figures of Outcomes, by task and rotation."""
+        figures: list[float | None] = []
+        for task in tasks:
+            policy, fetch, found = policies[task], self._suppliers[task].fetch, self.by_task[task]
+            for rotation in range(self.samples):
+                committed, bill = run_policy(policy, fetch, self.samples, rotation)
+                record = found[committed.budget, committed.sample]
+                figures += _figures(record, bill, len(bill.tried))
+        return np.array(figures, dtype=float).reshape(len(tasks), self.samples, -1)
+
+    def _by_chance(self, rungs: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
+        climbed = self._table(dict.fromkeys(tasks, Escalate(rungs)), tasks)[:, :, -1]
+        heights, counts = np.unique(climbed.astype(int), return_counts=True)
+        tables = [self._table(dict.fromkeys(tasks, _Climb(rungs[:top])), tasks) for top in heights]
+        return np.asarray(np.average(tables, axis=0, weights=counts))
+
+    def _with_hindsight(self, rungs: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
+        ladders = [ladder_slots(rungs, self.samples, turn) for turn in range(self.samples)]
+        figures: list[float | None] = []
+        for task in tasks:
+            found = self.by_task[task]
+            for ladder in ladders:
+                right = [found[slot] for slot in ladder if found[slot].hidden_pass]
+                record = min(right, key=_thinking, default=found[ladder[-1]])
+                figures += _figures(record, record, 1)
+        return np.array(figures, dtype=float).reshape(len(tasks), self.samples, -1)
+
+
+def _figures(committed: Record, bill: Attempts | Record, attempts: int) -> tuple[float | None, ...]:
+    return (
+        committed.hidden_pass,
+        committed.visible_pass is True and not committed.hidden_pass,
+        committed.finish == "cut_off",
+        bill.tokens,
+        bill.think_tokens,
+        bill.joules,
+        bill.seconds,
+        attempts,
+    )
+
+
+def _thinking(record: Record) -> int:
+    return record.tokens if record.think_tokens is None else record.think_tokens

@@ -1,0 +1,233 @@
+"""From a run's records to its summary."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
+from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
+from pytest_thinkbudget.analysis.recommend import recommend
+from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
+from pytest_thinkbudget.analysis.rows import (
+    THINKING_OFF,
+    compare_with_best_fixed,
+    fill_row,
+    mark_frontier,
+)
+from pytest_thinkbudget.analysis.summary import POOLED, CostName, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.thinking import record_notes, thinking_views
+from pytest_thinkbudget.budgets import budget_size
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies import NotApplicableError, Policy, is_deployable, parse_policy
+from pytest_thinkbudget.policies.ladders import Fixed
+from pytest_thinkbudget.records.reading import MAX_SAMPLES, Run
+from pytest_thinkbudget.records.record import Record
+
+
+@dataclass
+class _Replayed:
+    """One suite's policies, on the tasks that all of them can be replayed on."""
+
+    suite: SuiteSummary
+    records: list[Record] = field(default_factory=list)  # of those tasks
+    outcomes: dict[str, Outcomes] = field(default_factory=dict)
+    obstacles: dict[str, str] = field(default_factory=dict)
+
+
+def summarize(
+    run: Run,
+    specs: Sequence[str] = (),
+    *,
+    samples: int | None = None,
+    cost: str | None = None,
+    margin_points: float | None = None,
+    also: Sequence[str] = (),
+) -> Summary:
+    """`specs` replace the run's own policies, or the defaults; `also` adds to them, for gates."""
+    summary = _header(run, samples, cost, margin_points)
+    replays = suite_replays(run.records, summary.samples)
+    asked = _policies(run, specs, also, summary)
+    budgets = sorted({record.budget for record in run.records}, key=budget_size)
+    baselines = [Fixed((budget,)) for budget in budgets]
+    policies = {policy.spec: policy for policy in [*baselines, *asked]}
+
+    known = run.info.suites if run.info else {}
+    parts = []
+    for name in sorted({*replays, *known}):
+        suite = SuiteSummary(name=summary_name(name))
+        if name in known:
+            suite.total_tasks, suite.skipped = known[name].total_tasks or None, known[name].skipped
+        summary.suites.append(suite)
+        if name in replays:
+            parts.append(_replay_suite(suite, replays[name], asked, baselines, summary.notes))
+    for part in parts:
+        _add_rows(summary, part, policies)
+        deployable = {
+            spec: part.outcomes[spec]
+            for spec, policy in policies.items()
+            if spec in part.outcomes and is_deployable(policy)
+        }
+        part.suite.recommendation = recommend(
+            deployable, summary.cost, summary.margin_points, summary.samples
+        )
+    if parts:
+        pooled = _pool(parts, policies)
+        summary.suites.append(pooled.suite)
+        _add_rows(summary, pooled, policies)
+    return summary
+
+
+def summary_name(suite: str) -> str:
+    """A user's suite may be called "all" too, and must not be taken for the pool."""
+    return f"{suite} (suite)" if suite == POOLED else suite
+
+
+def suite_replays(records: Iterable[Record], samples: int) -> dict[str, SuiteReplay]:
+    by_suite: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_suite[record.suite].append(record)
+    return {name: SuiteReplay(by_suite[name], samples) for name in sorted(by_suite)}
+
+
+def samples_of(run: Run, asked: int | None = None) -> int:
+    if asked is None:
+        asked = run.info.samples if run.info else default_samples(run.records)
+    if not 1 <= asked <= MAX_SAMPLES:
+        raise ThinkBudgetError(f"{asked} is not a number of samples. Give 1 to {MAX_SAMPLES}.")
+    return asked
+
+
+def why_incomplete(run: Run) -> str | None:
+    if run.info and run.info.missing_records is None:
+        return "the run did not finish"
+    if run.info and run.info.missing_records:
+        return f"{run.info.missing_records} of the planned records are missing"
+    return "a file stops in mid-record" if run.torn else None
+
+
+def parse_cost(text: str) -> CostName:
+    names: tuple[CostName, ...] = get_args(CostName)
+    for name in names:
+        if name == text.strip().replace("-", "_"):
+            return name
+    raise ThinkBudgetError(f"{text[:40]!r} is not a cost. Choose one of {', '.join(names)}.")
+
+
+def _header(run: Run, samples: int | None, cost: str | None, margin: float | None) -> Summary:
+    info = run.info
+    if margin is None:
+        margin = info.margin_points if info else 2.0
+    if not 0 <= margin <= 100:
+        raise ThinkBudgetError(f"{margin} is not a margin. Give points of accuracy, from 0 to 100.")
+    basis, batch = joules_source(run.records)
+    return Summary(
+        model=info.model.name if info else None,
+        simulated=bool(info and info.model.simulated) or any(r.simulated for r in run.records),
+        cost=parse_cost(cost or (info.cost if info else "tokens")),
+        margin_points=margin,
+        samples=samples_of(run, samples),
+        records=len(run.records),
+        incomplete=why_incomplete(run),
+        joules_basis=basis,
+        batch=batch,
+        busy_records=sum(record.busy for record in run.records),
+        notes=[*run.notes, *record_notes(run.records)],
+        live=live_rows(info.live) if info else [],
+        sittings=info.sittings if info else [],
+    )
+
+
+def _policies(
+    run: Run, specs: Sequence[str], also: Sequence[str], summary: Summary
+) -> list[Policy]:
+    policies = [parse_policy(spec) for spec in specs]
+    remembered = [row.policy for row in summary.live]
+    if not specs and run.info and run.info.policies:
+        remembered = [*run.info.policies, *remembered]
+    elif not specs:
+        longest = max((record.tokens for record in run.records), default=0)
+        budgets = {record.budget for record in run.records}
+        policies += map(parse_policy, default_specs(budgets, summary.samples, longest))
+    for spec in dict.fromkeys([] if specs else remembered):
+        try:
+            policies.append(parse_policy(spec))
+        except ThinkBudgetError as error:  # a user's policy or a rule's file may not be here
+            summary.notes.append(f"One of the run's policies is left out. {error}")
+    policies += map(parse_policy, also)
+    return list({policy.spec: policy for policy in policies}.values())
+
+
+def _replay_suite(
+    suite: SuiteSummary,
+    replay: SuiteReplay,
+    asked: list[Policy],
+    baselines: Sequence[Policy],
+    notes: list[str],
+) -> _Replayed:
+    obstacles = {policy.spec: why for policy in asked if (why := replay.obstacle(policy))}
+    usable = {policy.spec: policy for policy in asked if policy.spec not in obstacles}
+    shared = set(replay.by_task).intersection(*map(replay.covered, usable.values()))
+    if not shared:
+        obstacles |= dict.fromkeys(usable, "no task has the records of all the policies")
+        usable = {}
+    # Every fixed budget is a rival, asked for or not, unless it would cost the others tasks.
+    usable |= {each.spec: each for each in baselines if shared and shared <= replay.covered(each)}
+    tasks = sorted(shared if usable else ())
+    suite.tasks, suite.left_out = len(tasks), len(replay.by_task) - len(tasks)
+
+    part = _Replayed(suite, obstacles=obstacles)
+    part.records = [
+        record
+        for task in tasks
+        for record in replay.by_task[task].values()
+        if record.sample < replay.samples
+    ]
+    for spec, policy in usable.items():
+        try:
+            part.outcomes[spec] = replay.replay(policy, tasks)
+        except NotApplicableError as error:
+            obstacles[spec] = str(error)
+    unchecked = len(shared - replay.checked_tasks)
+    if unchecked and any(getattr(each, "relies_on", None) == "visible" for each in usable.values()):
+        notes.append(
+            f"{unchecked} of {suite.tasks} tasks in {suite.name} have no visible test, so "
+            "escalation climbs to its last rung on them."
+        )
+    return part
+
+
+def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
+    pooled = _Replayed(SuiteSummary(name=POOLED))
+    pooled.suite.tasks = sum(part.suite.tasks for part in parts)
+    pooled.suite.left_out = sum(part.suite.left_out for part in parts)
+    pooled.records = [record for part in parts for record in part.records]
+    for spec in policies:
+        if all(spec in part.outcomes for part in parts):
+            pooled.outcomes[spec] = pool(part.outcomes[spec] for part in parts)
+        elif any(spec in part.outcomes or spec in part.obstacles for part in parts):
+            pooled.obstacles[spec] = "not every suite has a figure"
+    return pooled
+
+
+def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, Policy]) -> None:
+    checked = any(record.visible_pass is not None for record in part.records)
+    label = replayed_label(part.records)
+    rows = []
+    for spec, policy in policies.items():
+        row = PolicyRow(
+            policy=spec,
+            suite=part.suite.name,
+            deployable=is_deployable(policy),
+            not_applicable=part.obstacles.get(spec),
+            simulated=summary.simulated,
+        )
+        if spec in part.outcomes:
+            fill_row(row, part.outcomes[spec], part.outcomes.get(THINKING_OFF), checked)
+            row.joules_label = None if row.joules is None else label
+        if row.tasks or row.not_applicable:
+            rows.append(row)
+    mark_frontier(rows, summary.cost)
+    part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
+    part.suite.thinking = thinking_views(part.records)
+    summary.policies += rows

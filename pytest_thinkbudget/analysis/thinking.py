@@ -1,0 +1,55 @@
+"""Looks at the replies themselves: what was cut off, and what deserves a warning."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from pytest_thinkbudget.analysis.rows import ratio
+from pytest_thinkbudget.analysis.summary import ThinkingView
+from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.records.record import Record
+
+
+def thinking_views(records: Sequence[Record]) -> list[ThinkingView]:
+    by_budget: dict[Budget, list[Record]] = defaultdict(list)
+    for record in records:
+        by_budget[record.budget].append(record)
+    off = {(each.suite, each.task, each.sample): each.hidden_pass for each in by_budget.get(0, ())}
+    views = []
+    for budget in sorted(by_budget, key=budget_size):
+        replies = by_budget[budget]
+        cut = [reply.tokens for reply in replies if reply.finish == "cut_off"]
+        finished = [reply for reply in replies if reply.finish == "stop"]
+        right_off = [off.get((reply.suite, reply.task, reply.sample)) for reply in finished]
+        paired = bool(off) and None not in right_off
+        views.append(
+            ThinkingView(
+                budget=budget,
+                replies=len(replies),
+                cut_off=len(cut),
+                cut_off_token_share=ratio(sum(cut), sum(reply.tokens for reply in replies)),
+                finished=len(finished),
+                finished_right_off=right_off.count(True) if paired else None,
+                finished_right_on=sum(reply.hidden_pass for reply in finished),
+            )
+        )
+    return views
+
+
+def record_notes(records: Sequence[Record]) -> Iterable[str]:
+    total = len(records)
+    counts = {
+        "were made on a busy machine, so their joules and seconds may be too high": sum(
+            record.busy for record in records
+        ),
+        "ran out of time in grading, and count as unsolved": sum(
+            record.timed_out and not record.hidden_pass for record in records
+        ),
+        "pass the hidden tests but fail the visible one, which those should include": sum(
+            record.hidden_pass and record.visible_pass is False for record in records
+        ),
+    }
+    if (unmetered := sum(record.joules is None for record in records)) < total:
+        counts["have no joules, so a policy that uses one of them shows none"] = unmetered
+    for flag, count in sorted(Counter(flag for each in records for flag in each.flags).items()):
+        counts[f"are flagged {flag}"] = count
+    return [f"{count} of {total} replies {what}." for what, count in counts.items() if count]

@@ -100,6 +100,6 @@ def read_number(path: Path) -> int:
 def read_name(folder: Path) -> str:
     """What a sysfs device calls itself; empty if it does not say."""
     try:
-        return (folder / "name").read_text(encoding="ascii", errors="replace").strip()
+        return (folder / "name").read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return ""

@@ -47,7 +47,7 @@ def _nvml(function: str, *arguments: object) -> Any:
 
     try:
         return getattr(pynvml, function)(*arguments)
-    except pynvml.NVMLError as error:
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError) as error:
         raise MeterError(f"{function}: {error}") from error
 
 

@@ -1,11 +1,12 @@
 """The program that compares formulas: one JSON request a line in, one reply a line out."""
 
 import json
+import re
 import resource
 import signal
 import sys
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 MEMORY_BYTES = 2 << 30
 MAX_STANDARD_CHARACTERS = 2_000
@@ -15,9 +16,7 @@ def main() -> None:
     import math_verify
     from sympy.parsing import sympy_parser
 
-    # SymPy turns a string into an expression with `eval`, here and nowhere else. LaTeX has a
-    # parser of its own, so nothing needs it, and a model's text must never reach it.
-    sympy_parser.eval_expr = _refuse
+    sympy_parser.eval_expr = _read_literal
     with suppress(ValueError, OSError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
 
@@ -43,8 +42,17 @@ def _standard(parsed: list[Any]) -> str | None:
     return None
 
 
-def _refuse(*_: object) -> NoReturn:
-    raise ValueError("text is not evaluated")
+def _read_literal(code: str, *_: object) -> Any:
+    """Stands in for the one place where SymPy hands a string to `eval`.
+
+    LaTeX has a parser of its own, which comes here only for its numbers.
+    """
+    import sympy
+
+    literal = re.fullmatch(r"(Integer|Float) \('?([\d.eE+-]+)'? ?\)", code)
+    if not literal:
+        raise ValueError("text is not evaluated")
+    return (sympy.Integer if literal[1] == "Integer" else sympy.Float)(literal[2])
 
 
 if __name__ == "__main__":

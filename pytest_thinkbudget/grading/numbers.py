@@ -11,29 +11,8 @@ _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _ASIDE = re.compile(r"\([^()]*[A-Za-z]{3}[^()]*\)")
 _FORMULA = re.compile(r"\\(?:sqrt|pi|[dt]?frac)|\d ?[-+*/^] ?[{(]?\d|\d!")
 _EQUALS = re.compile(r"=|≈|\\approx")
-_WORDS = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-    "sixteen",
-    "seventeen",
-    "eighteen",
-    "nineteen",
-    "twenty",
-]
+_SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+_WORDS = _SMALL_NUMBERS.split()
 
 
 def read_number(reply: str, prompt: str = "") -> str | None:

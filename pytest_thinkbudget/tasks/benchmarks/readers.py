@@ -1,0 +1,116 @@
+"""Makes tasks of each benchmark's rows."""
+
+import gzip
+import itertools
+import json
+from typing import Any
+
+from pytest_thinkbudget.tasks.benchmarks.corrections import (
+    CPU_SECONDS,
+    UNSOUND_EXAMPLES,
+    repaired_test,
+)
+from pytest_thinkbudget.tasks.benchmarks.docstrings import docstring_asserts
+from pytest_thinkbudget.tasks.prompts import BOXED_FORM, CODE_FORM
+from pytest_thinkbudget.tasks.task import Task
+
+MBPP_TEST_SPLIT = range(11, 511)
+
+Row = dict[str, Any]
+
+
+def mbpp_tasks(data: bytes) -> list[Task]:
+    rows = [row for row in json.loads(data) if row["task_id"] in MBPP_TEST_SPLIT]
+    return [_mbpp_task("mbpp", row, row["test_list"][1:]) for row in rows]
+
+
+def mbpp_plus_tasks(data: bytes) -> list[Task]:
+    rows = _json_lines(gzip.decompress(data))
+    return [_mbpp_task("mbpp_plus", row, [repaired_test(row["test"])]) for row in rows]
+
+
+def _mbpp_task(suite: str, row: Row, hidden: list[str]) -> Task:
+    task_id = f"{row['task_id']:03d}"
+    return Task(
+        id=task_id,
+        prompt=row["prompt"].strip(),
+        visible=row["test_list"][0],
+        hidden=hidden,
+        setup="\n".join(row["test_imports"]),
+        reference=row["code"],
+        cpu_seconds=CPU_SECONDS[suite].get(task_id),
+    )
+
+
+def humaneval_tasks(data: bytes) -> list[Task]:
+    return [_humaneval_task("humaneval", row) for row in _json_lines(gzip.decompress(data))]
+
+
+def humaneval_plus_tasks(data: bytes) -> list[Task]:
+    return [_humaneval_task("humaneval_plus", row) for row in _json_lines(gzip.decompress(data))]
+
+
+def _humaneval_task(suite: str, row: Row) -> Task:
+    task_id = f"{int(row['task_id'].rpartition('/')[2]):03d}"
+    code, function = row["prompt"], row["entry_point"]
+    start = code.rindex(f"def {function}(")
+    examples = docstring_asserts(code[start:])
+    return Task(
+        id=task_id,
+        prompt=f"Complete this Python function.\n\n```python\n{code.strip()}\n```\n\n{CODE_FORM}",
+        visible=[example for example in examples if example not in UNSOUND_EXAMPLES],
+        hidden=[f"{repaired_test(row['test'])}\n\ncheck({function})"],
+        preamble=code[:start],
+        signature=code[start:],
+        entry_point=function,
+        reference=code + row["canonical_solution"],
+        cpu_seconds=CPU_SECONDS[suite].get(task_id),
+    )
+
+
+def gsm8k_tasks(data: bytes) -> list[Task]:
+    return [
+        Task(
+            id=f"{position:04d}",
+            prompt=f"{row['question'].strip()}\n\n{BOXED_FORM}",
+            kind="number",
+            answer=row["answer"].rpartition("####")[2],
+        )
+        for position, row in enumerate(_json_lines(data))
+    ]
+
+
+def math500_tasks(data: bytes) -> list[Task]:
+    return [
+        Task(
+            id=f"{position:03d}",
+            prompt=f"{row['problem'].strip()}\n\n{BOXED_FORM}",
+            kind="math",
+            answer=row["answer"],
+        )
+        for position, row in enumerate(_json_lines(data))
+    ]
+
+
+def mmlu_pro_tasks(data: bytes) -> list[Task]:
+    """One task of each subject in turn, since the file keeps a subject's tasks together."""
+    import pyarrow
+    import pyarrow.parquet
+
+    # `answer` and not `answer_index`, which is wrong in one row.
+    columns = ["question_id", "question", "options", "answer", "category"]
+    table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(columns, use_threads=False)
+    subjects: dict[str, list[Task]] = {}
+    for row in table.to_pylist():
+        task = Task(
+            id=f"{row['question_id']:05d}",
+            prompt=row["question"].strip(),
+            choices=row["options"],
+            answer=row["answer"],
+        )
+        subjects.setdefault(row["category"], []).append(task)
+    return [task for turn in itertools.zip_longest(*subjects.values()) for task in turn if task]
+
+
+def _json_lines(data: bytes) -> list[Row]:
+    return [json.loads(line) for line in data.splitlines() if line.strip()]

@@ -1,0 +1,170 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from stand_in_servers import Chat, HttpError, Vllm
+
+from pytest_thinkbudget.engine.backends.servers.chat_stream import ChatStream, Usage, part
+from pytest_thinkbudget.engine.families import FAMILIES
+from pytest_thinkbudget.engine.jobs import Job
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+BOTH = Job(prompt="think 30", budgets=(0, "unlimited"))
+PLACES = ["reasoning", "reasoning_content", "tags", "closer"]
+
+
+def figures(delivery):
+    reply = delivery.reply
+    return (reply.answer, reply.finish, reply.tokens, reply.think_tokens, reply.flags)
+
+
+@pytest.mark.parametrize("shows", PLACES)
+def test_off_and_unlimited(serve, engine, sweep, shows):
+    source = engine(serve(Chat, shows=shows))
+    source.check(0)
+    source.check("unlimited")
+    got = sweep(source, BOTH)
+    assert figures(got[0, 0]) == ("saw 0", "stop", 6, 0, ())
+    assert figures(got[0, "unlimited"]) == ("saw 30", "stop", 40, None, ())
+    assert got[0, "unlimited"].reply.thought == "~" * 30
+    assert (source.info.backend, source.generated_tokens) == ("chat", 46)
+    assert all(d.reply.cost.seconds > 0 and d.reply.cost.joules is None for d in got.values())
+
+
+@pytest.mark.parametrize("shows", PLACES)
+def test_a_total_limit_inside_the_thought_leaves_no_answer(serve, engine, sweep, shows):
+    job = Job(prompt="think 30", budgets=(0, "unlimited"), total_limit=4)
+    got = sweep(engine(serve(Chat, shows=shows)), job)
+    assert figures(got[0, "unlimited"]) == ("", "cut_off", 4, 4, ())
+    assert figures(got[0, 0]) == ("saw 0", "stop", 6, 0, ())
+
+
+def test_a_hidden_thought_is_counted_if_the_server_counts_it(serve, engine, sweep):
+    got = sweep(engine(serve(Chat, shows="nowhere", counts=True)), BOTH)
+    assert figures(got[0, "unlimited"]) == ("saw 30", "stop", 40, 31, ())
+
+
+def test_a_thought_that_shows_only_in_the_total_is_charged():
+    usage = Usage(prompt_tokens=10, completion_tokens=5, total_tokens=115)
+    assert (usage.tokens, usage.think_tokens) == (105, 100)
+
+
+def test_a_forced_budget_is_refused_with_the_reason(serve, engine, sweep):
+    source = engine(serve(Chat))
+    with pytest.raises(ThinkBudgetError, match=r"no token ids.*fallback:1024"):
+        source.check(1024)
+    assert "cannot be forced" in sweep(source, Job(prompt="?", budgets=(1024,)))[0, 1024].error
+
+
+@pytest.mark.parametrize("shows", [*PLACES, "nowhere"])
+def test_a_server_that_always_thinks_is_refused_budget_0(serve, engine, shows):
+    source = engine(serve(Chat, shows=shows, thinks=True, counts=shows == "nowhere"))
+    source.check("unlimited")
+    with pytest.raises(ThinkBudgetError, match="thinks although told not to"):
+        source.check(0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"thinks": False}, "shows no thought when told to think"),
+        ({"refuses": {"medium": '"toy" does not support thinking'}}, "does not support thinking"),
+    ],
+)
+def test_a_server_that_never_thinks_is_refused_unlimited(serve, engine, options, message):
+    source = engine(serve(Chat, **options))
+    source.check(0)
+    with pytest.raises(ThinkBudgetError, match=message):
+        source.check("unlimited")
+
+
+@pytest.mark.parametrize("shows", PLACES)
+def test_a_later_thought_at_budget_0_is_an_error(serve, engine, sweep, shows):
+    server = serve(Chat, shows=shows)
+    source = engine(server)
+    server.thinks = True
+    assert "thinks although told not to" in sweep(source, BOTH)[0, 0].error
+
+
+def test_a_later_reply_without_a_thought_is_flagged(serve, engine, sweep):
+    server = serve(Chat)
+    source = engine(server)
+    server.thinks = False
+    got = sweep(source, BOTH)
+    assert figures(got[0, "unlimited"]) == ("saw 0", "stop", 6, 0, ("no_thought",))
+
+
+def test_a_reply_without_a_count_is_an_error(serve, engine, sweep):
+    server = serve(Chat)
+    source = engine(server)
+    server.faults = ["uncounted"] * 5
+    assert "how many tokens" in sweep(source, Job(prompt="?", budgets=(0,)))[0, 0].error
+
+
+@pytest.mark.parametrize("text", ["a\u2028b\x85c é", "    return '</think>'"])
+def test_an_answer_arrives_as_written(serve, engine, sweep, text):
+    server = serve(Chat)
+    source = engine(server)
+    server.says = text
+    assert sweep(source, Job(prompt="?", budgets=(0,)))[0, 0].reply.answer == text
+
+
+def test_fields_that_a_hosted_api_refuses_are_left_out(serve, engine, sweep):
+    refuses = {name: f"Unknown parameter: '{name}'." for name in ("top_k", "chat_template_kwargs")}
+    refuses["max_tokens"] = "'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+    got = sweep(engine(serve(Chat, refuses=refuses)), BOTH)
+    assert figures(got[0, "unlimited"]) == ("saw 30", "stop", 40, None, ())
+
+
+def test_replies_are_flagged_when_the_temperature_cannot_be_set(serve, engine, sweep):
+    server = serve(Chat, refuses={"temperature": "'temperature' does not support 0."})
+    assert {d.reply.flags for d in sweep(engine(server), BOTH).values()} == {("server_sampling",)}
+
+
+def test_a_reply_that_outgrew_ollamas_context_is_flagged(serve, engine, sweep):
+    got = sweep(engine(serve(Chat, context=60)), BOTH)
+    assert (got[0, 0].reply.flags, got[0, "unlimited"].reply.flags) == ((), ("context_full",))
+
+
+def test_urgent_jobs_go_first_and_cancelled_ones_never(serve, engine):
+    source = engine(serve(Chat), parallel=1)
+    for job_id in range(4):
+        source.add(job_id, Job(prompt="?", budgets=(0,)), urgent=job_id == 3)
+    source.cancel(1)
+    order = []
+    while source.has_work():
+        order += [delivery.job_id for delivery in source.step()]
+    assert order == [3, 0, 2]
+
+
+def test_vllm_behind_a_gateway_for_chat_is_a_chat_server(serve, engine):
+    server = serve(Chat)
+    server.owner = Vllm.owner
+    assert engine(server).info.backend == "chat"
+
+
+def test_the_prompted_style_is_refused(serve, engine):
+    with pytest.raises(ThinkBudgetError, match="needs token ids"):
+        engine(serve(Chat), style="prompted")
+
+
+def test_an_api_without_a_list_of_models_needs_a_name(serve, engine):
+    class Unlisted(Chat):
+        def answer(self, path, body):
+            raise HttpError(404, "Not Found")
+
+    server = serve(Unlisted)
+    with pytest.raises(ThinkBudgetError, match="--think-served-model"):
+        engine(server)
+    assert engine(server, served_model="toy").info.name == "toy"
+
+
+plain = st.text("ab \n", min_size=1).map(lambda text: f"x{text}x")
+
+
+@given(st.sampled_from(FAMILIES), plain, plain, st.booleans())
+def test_inline_markers_part_thought_from_answer(family, thought, answer, opened):
+    stream = ChatStream(1)
+    after = family.before_answer + answer + family.after_answer
+    stream.content = family.opener * opened + thought + family.closer + after
+    parted = part(stream, FAMILIES, may_start_inside=not opened)
+    assert (parted.thought, parted.answer) == (thought, answer)

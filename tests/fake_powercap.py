@@ -21,7 +21,6 @@ WATTS = 50.0  # the package and its DRAM, each counted once
 PACKAGE, DRAM = "intel-rapl:0", "intel-rapl:0:2"
 REAL_RANGE_UJ = 262_143_328_850
 SHORT_RANGE_UJ = 30_000_000  # the package wraps every 0.75 s
-TICK_SECONDS = 0.005
 
 
 def lay_out(folder, zones=ZONES, range_uj=REAL_RANGE_UJ):
@@ -46,10 +45,10 @@ def set_counter(zone, value, file="energy_uj"):
 
 
 @contextmanager
-def running(folder, range_uj=SHORT_RANGE_UJ, frozen=()):
+def running(folder, range_uj=SHORT_RANGE_UJ, frozen=(), tick_seconds=0.005):
     """Yields a powercap folder that draws WATTS. Zones with a name in `frozen` stand still."""
     powercap = lay_out(folder, range_uj=range_uj)
-    command = [sys.executable, __file__, str(folder), str(range_uj), *frozen]
+    command = [sys.executable, __file__, str(folder), str(range_uj), str(tick_seconds), *frozen]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
         try:
             writer.stdout.readline()
@@ -58,7 +57,7 @@ def running(folder, range_uj=SHORT_RANGE_UJ, frozen=()):
             writer.kill()
 
 
-def _advance(folder, range_uj, frozen):
+def _advance(folder, range_uj, tick_seconds, frozen):
     parent, started = os.getppid(), time.monotonic()
     print("counting", flush=True)
     while os.getppid() == parent:
@@ -66,8 +65,8 @@ def _advance(folder, range_uj, frozen):
             if name not in frozen:
                 microjoules = watts * (time.monotonic() - started) * 1e6
                 set_counter(folder / "devices" / place, microjoules % range_uj)
-        time.sleep(TICK_SECONDS)
+        time.sleep(tick_seconds)
 
 
 if __name__ == "__main__":
-    _advance(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    _advance(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4:])

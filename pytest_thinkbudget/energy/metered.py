@@ -36,7 +36,7 @@ class MeteredLedger(Ledger):
         self._traces = [trace for sampler in samplers for trace in sampler.traces]
         self._sleep = sleep
         self._unpriced: deque[tuple[float, Shares, float]] = deque()  # (end, shares, weight)
-        self._priced_until = self._booked_until
+        self._priced_until = self._hurried_at = self._booked_until
 
     def rest(self) -> None:
         super().rest()
@@ -44,9 +44,12 @@ class MeteredLedger(Ledger):
 
     def is_settled(self, accounts: Iterable[Account]) -> bool:
         self._price_what_is_final()
-        if all(account.ended_at <= self._priced_until for account in accounts):
+        ended_at = max((account.ended_at for account in accounts), default=self._priced_until)
+        if ended_at <= self._priced_until:
             return True
-        self._hurry()
+        # Only once: decoding may be going on, and a slow counter ticks no sooner for being read.
+        if ended_at > self._hurried_at:
+            self._hurry()
         return False
 
     def check_idle(self, force: bool = False) -> Idle:
@@ -79,6 +82,7 @@ class MeteredLedger(Ledger):
             self._priced_until = end
 
     def _hurry(self) -> None:
+        self._hurried_at = self._booked_until
         for sampler in self._samplers:
             sampler.hurry()
 
@@ -86,6 +90,7 @@ class MeteredLedger(Ledger):
         self.rest()
         while not self.is_settled([self._between]):
             self._sleep(WAIT_SECONDS)
+            self._hurry()
 
     def _look_while_resting(self) -> Idle:
         self._rest_until_settled()  # the tick that holds the last of the work

@@ -1,0 +1,109 @@
+"""What metering costs in decoding speed.
+
+    python benchmarks/metering.py MODEL.gguf [--meter SPEC] [--parallel 1 8]
+
+Without --meter it reads a stand-in powercap folder, which another process advances. Two runs of
+one model differ by more than the cost being looked for, so beside the speed with and without the
+meter it adds up the CPU time of the ledger's calls and of the meter's thread. That sum is charged
+in full against the wall time, as if every decoding thread stood still meanwhile.
+"""
+
+import argparse
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from statistics import fmean
+
+from tabulate import tabulate
+
+from pytest_thinkbudget.engine.jobs import Job
+from pytest_thinkbudget.engine.opening import open_engine
+from pytest_thinkbudget.engine.settings import Settings
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+import fake_powercap
+
+JOBS_PER_SEQUENCE = 3
+TOKENS_PER_JOB = 128
+
+
+class Stopwatch:
+    """Adds up the CPU time of the calls that it wraps, its own included."""
+
+    def __init__(self):
+        self.seconds = 0.0
+        self._running = False
+
+    def wrap(self, function):
+        def timed(*arguments):
+            if self._running:
+                return function(*arguments)
+            self._running, started = True, time.thread_time()
+            result = function(*arguments)
+            self.seconds += time.thread_time() - started
+            self._running = False
+            return result
+
+        return timed
+
+
+def meter_thread_seconds():
+    threads = [thread for thread in threading.enumerate() if thread.name == "energy meter"]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in threads)
+
+
+def decode(model, meter, parallel):
+    """Tokens a second, and the part of the wall time that metering took."""
+    settings = Settings(model=model, meter=meter, parallel=parallel, answer_limit=TOKENS_PER_JOB)
+    engine, ledger = open_engine(settings)
+    with closing(engine), closing(ledger):
+        if meter != "none" and ledger.basis != "measured":
+            sys.exit(ledger.describe())
+        stopwatch = Stopwatch()
+        for name in ("spend", "is_settled", "cost"):
+            setattr(ledger, name, stopwatch.wrap(getattr(ledger, name)))
+        for number in range(parallel * JOBS_PER_SEQUENCE):
+            engine.add(number, Job(prompt=f"Tell a long story about {number} owls.", budgets=(0,)))
+        engine.step()  # sets memory aside
+        started, stopwatch.seconds = time.perf_counter(), -meter_thread_seconds()
+        while engine.has_work():
+            engine.step()
+        seconds = time.perf_counter() - started
+        metering_seconds = stopwatch.seconds + meter_thread_seconds()
+    return engine.generated_tokens / seconds, metering_seconds / seconds
+
+
+def compare(model, meter, parallel):
+    off, on, on_again, off_again = (
+        decode(model, spec, parallel) for spec in ("none", meter, meter, "none")
+    )
+    return {
+        "parallel": parallel,
+        "tokens/s, no meter": f"{off[0]:.1f}, {off_again[0]:.1f}",
+        "tokens/s, metered": f"{on[0]:.1f}, {on_again[0]:.1f}",
+        "metering's share of the time": f"{fmean([on[1], on_again[1]]):.2%}",
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model")
+    parser.add_argument("--meter")
+    parser.add_argument("--parallel", type=int, nargs="+", default=[1, 8])
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        meter = options.meter
+        if meter is None:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            # Slow ticks, so that the stand-in itself takes little from the model.
+            powercap = stack.enter_context(fake_powercap.running(folder, tick_seconds=0.05))
+            meter = f"rapl:{powercap}"
+        rows = [compare(options.model, meter, parallel) for parallel in options.parallel]
+    print(tabulate(rows, headers="keys"))
+
+
+if __name__ == "__main__":
+    main()

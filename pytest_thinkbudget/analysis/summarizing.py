@@ -9,6 +9,7 @@ from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
+from pytest_thinkbudget.analysis.replies import answer_kind, record_notes, thinking_views
 from pytest_thinkbudget.analysis.rows import (
     THINKING_OFF,
     compare_with_best_fixed,
@@ -16,8 +17,8 @@ from pytest_thinkbudget.analysis.rows import (
     mark_frontier,
 )
 from pytest_thinkbudget.analysis.summary import POOLED, CostName, PolicyRow, SuiteSummary, Summary
-from pytest_thinkbudget.analysis.thinking import record_notes, thinking_views
 from pytest_thinkbudget.budgets import budget_size
+from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import NotApplicableError, Policy, is_deployable, parse_policy
 from pytest_thinkbudget.policies.ladders import Fixed
@@ -121,8 +122,16 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
     if not 0 <= margin <= 100:
         raise ThinkBudgetError(f"{margin} is not a margin. Give points of accuracy, from 0 to 100.")
     basis, batch = joules_source(run.records)
+    usual = Settings()
+    used = info.settings if info else usual
     return Summary(
         model=info.model.name if info else None,
+        family=info.model.family if info else None,
+        settings={
+            name: getattr(used, name)
+            for name in REPLY_SETTINGS
+            if getattr(used, name) != getattr(usual, name)
+        },
         simulated=bool(info and info.model.simulated) or any(r.simulated for r in run.records),
         cost=parse_cost(cost or (info.cost if info else "tokens")),
         margin_points=margin,
@@ -176,6 +185,7 @@ def _replay_suite(
     tasks = sorted(shared if usable else ())
     suite.tasks, suite.left_out = len(tasks), len(replay.by_task) - len(tasks)
 
+    suite.kind = answer_kind(replay.records)
     part = _Replayed(suite, obstacles=obstacles)
     part.records = [
         record

@@ -101,6 +101,7 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     left_out: int = 0  # tasks that lack a needed record
     total_tasks: int | None = None  # in the whole suite
     skipped: str | None = None
+    kind: Literal["checked", "number", "choice"] | None = None  # as far as the records show
     best_fixed: str | None = None
     recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
     thinking: list[ThinkingView] = []
@@ -131,6 +132,8 @@ class LiveRow(msgspec.Struct, frozen=True, kw_only=True):
 
 class Summary(msgspec.Struct, kw_only=True):
     model: str | None = None
+    family: str | None = None  # whose thinking markers the model uses, or "prompted"
+    settings: dict[str, object] = {}  # those that shape replies and are not at their default
     simulated: bool = False
     cost: CostName = "tokens"
     margin_points: float = 2.0

@@ -53,7 +53,7 @@ def task_policies(policy: Policy, records: Iterable[Record], samples: int = 1) -
     tasks = dict.fromkeys(record.task for record in records)
     if not isinstance(policy, Confident) or not records:
         return dict.fromkeys(tasks, policy)
-    fitted = policy.fitted or fit(policy, records, samples)
+    fitted = policy.fitted or fit(policy.needs, records, samples)
     policies: dict[str, Policy] = dict.fromkeys(tasks, replace(policy, fitted=fitted))
     if fitted.suite == records[0].suite:
         for fold in fitted.folds:
@@ -62,12 +62,12 @@ def task_policies(policy: Policy, records: Iterable[Record], samples: int = 1) -
     return policies
 
 
-def fit(policy: Confident, records: list[Record], samples: int = 1) -> Fitted:
+def fit(needs: tuple[Budget, ...], records: list[Record], samples: int = 1) -> Fitted:
     """A rule from one suite's records, and a rule for each fold from the tasks outside it."""
     by_task: dict[str, dict[tuple[Budget, int], Record]] = defaultdict(dict)
     for record in records:
         by_task[record.task][record.budget, record.sample] = record
-    needed = needed_attempts(policy, samples)
+    needed = needed_attempts(Confident(needs), samples)
     # Ordered by a hash, so that folds depend neither on the records' order nor on the subject.
     tasks = sorted(
         (task for task, found in by_task.items() if needed <= found.keys()),
@@ -75,14 +75,14 @@ def fit(policy: Confident, records: list[Record], samples: int = 1) -> Fitted:
     )
     suite = records[0].suite
     if not tasks:
-        return Fitted(policy.needs, suite, _never_stop(len(policy.needs)))
-    examples = _examples(policy.needs, [by_task[task] for task in tasks], samples)
+        return Fitted(needs, suite, _never_stop(len(needs)))
+    examples = _examples(needs, [by_task[task] for task in tasks], samples)
     fold_of_row = np.repeat(np.arange(len(tasks)) % FOLDS, samples)
     folds = tuple(
         Fold(tuple(tasks[fold::FOLDS]), _fit_rule(examples, fold_of_row != fold, samples))
         for fold in range(min(FOLDS, len(tasks)))
     )
-    return Fitted(policy.needs, suite, _fit_rule(examples, fold_of_row >= 0, samples), folds)
+    return Fitted(needs, suite, _fit_rule(examples, fold_of_row >= 0, samples), folds)
 
 
 def _examples(

@@ -1,7 +1,9 @@
 """Looks at the replies themselves: what was cut off, and what deserves a warning."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from pytest_thinkbudget.analysis.rows import ratio
 from pytest_thinkbudget.analysis.summary import ThinkingView
@@ -33,6 +35,15 @@ def thinking_views(records: Sequence[Record]) -> list[ThinkingView]:
             )
         )
     return views
+
+
+def answer_kind(records: Sequence[Record]) -> Literal["checked", "number", "choice"] | None:
+    if any(record.visible_pass is not None for record in records):
+        return "checked"
+    read = {record.extracted for record in records if record.extracted}
+    if read and all(re.fullmatch("[A-Z]", answer) for answer in read):
+        return "choice"
+    return "number" if read and all(re.fullmatch(r"[-0-9./]+", answer) for answer in read) else None
 
 
 def record_notes(records: Sequence[Record]) -> Iterable[str]:

@@ -1,0 +1,174 @@
+"""The pytest-thinkbudget command: init, report and compare."""
+
+import argparse
+import io
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from pytest_thinkbudget.analysis import check_gates, parse_gate, summarize
+from pytest_thinkbudget.analysis.comparing import compare_runs
+from pytest_thinkbudget.analysis.summary import Summary
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.records.reading import Run, load_run
+from pytest_thinkbudget.reports import terminal_lines, write_reports
+from pytest_thinkbudget.reports.blocks import as_markdown, as_terminal, printable
+from pytest_thinkbudget.reports.comparison import comparison_blocks
+from pytest_thinkbudget.reports.data import csv_text, json_text
+from pytest_thinkbudget.reports.text import markdown
+from pytest_thinkbudget.reports.wording import suite_sentence, warnings
+
+UNMET = 1
+BAD_INPUT = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        status: int = options.command(options)
+        sys.stdout.flush()
+    except ThinkBudgetError as error:
+        _say(f"pytest-thinkbudget: {error}")
+        return BAD_INPUT
+    except BrokenPipeError:  # as with `| head`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pytest-thinkbudget",
+        description="How long should this model think on these tasks, and what does that cost?",
+    )
+    parser.add_argument("--version", action="version", version=version("pytest-thinkbudget"))
+    commands = parser.add_subparsers(required=True)
+
+    replaying = argparse.ArgumentParser(add_help=False)
+    add = replaying.add_argument
+    add("--policy", action="append", default=[], metavar="SPEC", help="to replay; repeatable")
+    add("--samples", type=int, metavar="N", help="samples a task (default: those that were run)")
+    add(
+        "--policies-from",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.py",
+        help="run this file first, for the policies that it registers",
+    )
+
+    init = commands.add_parser("init", help="write suites/ and their fixtures into a folder")
+    init.add_argument("folder", nargs="?", default=Path(), type=Path, help="default: this one")
+    init.set_defaults(command=_init)
+
+    report = commands.add_parser("report", parents=[replaying], help="summarize a run's records")
+    add = report.add_argument
+    add("runs", nargs="+", metavar="RUN_OR_FILE", help="several are merged, as shards of one run")
+    add("--format", choices=["table", "markdown", "csv", "json", "html"], default="table")
+    add("--cost", help="what to save: tokens (default), think_tokens, joules or seconds")
+    add("--margin", type=float, metavar="POINTS", help="accuracy to give up for it (default: 2)")
+    add("--require", action="append", default=[], metavar="GATE", help="exit 1 unless it is met")
+    add("--out", type=Path, metavar="DIR", help="also write the report files into this folder")
+    report.set_defaults(command=_report)
+
+    compare = commands.add_parser("compare", parents=[replaying], help="pair two runs by task")
+    add = compare.add_argument
+    add("a", metavar="A", help="the baseline: a run folder or a file of records")
+    add("b", metavar="B", help="the run to judge")
+    add("--format", choices=["table", "markdown", "json"], default="table")
+    add(
+        "--fail-on-loss",
+        action="store_true",
+        help="exit 1 if B is significantly less accurate, or lacks some of what A has",
+    )
+    compare.set_defaults(command=_compare)
+    return parser
+
+
+def _init(options: argparse.Namespace) -> int:
+    from pytest_thinkbudget.tasks.scaffold import write_starter_project
+
+    written = write_starter_project(options.folder)
+    for path in written:
+        print(f"wrote {printable(str(path))}")
+    if not written:
+        print("Nothing was written: the files are already there.")
+    print("Next, in that folder: pytest suites/ --budget 1024")
+    return 0
+
+
+def _report(options: argparse.Namespace) -> int:
+    _load_policies(options.policies_from)
+    gates = [parse_gate(text) for text in options.require]
+    run = load_run(options.runs)
+    summary = summarize(
+        run,
+        options.policy,
+        samples=options.samples,
+        cost=options.cost,
+        margin_points=options.margin,
+        also=[gate.spec for gate in gates],
+    )
+    if options.out:
+        write_reports(options.out, run, summary)
+    sys.stdout.write(_formatted(options.format, run, summary))
+    if options.format == "csv":  # its rows have no place for these
+        left_out = [suite for suite in summary.shown_suites() if suite.left_out]
+        counted = [f"{suite.name}: {suite_sentence(suite)}" for suite in left_out]
+        for line in (*warnings(summary), *summary.notes, *counted):
+            _say(line)
+    results = check_gates(gates, summary)
+    for result in results:
+        _say(result.line)
+    return 0 if all(result.passed for result in results) else UNMET
+
+
+def _formatted(form: str, run: Run, summary: Summary) -> str:
+    if form == "html":
+        from pytest_thinkbudget.reports.page import render_page
+
+        return render_page(run, summary)
+    if form == "table":
+        return "\n".join(terminal_lines(summary)) + "\n"
+    if form == "json":
+        return json_text(summary)
+    return csv_text(summary) if form == "csv" else markdown(summary)
+
+
+def _compare(options: argparse.Namespace) -> int:
+    _load_policies(options.policies_from)
+    a, b = load_run([options.a]), load_run([options.b])
+    result = compare_runs(a, b, (options.a, options.b), options.policy, options.samples)
+    if options.format == "json":
+        sys.stdout.write(json_text(result))
+    elif options.format == "markdown":
+        sys.stdout.write(as_markdown(comparison_blocks(result)))
+    else:
+        print(*as_terminal(comparison_blocks(result)), sep="\n")
+    if options.fail_on_loss and result.gaps:
+        _say(f"NOT MET: a loss cannot be ruled out. {result.gaps[0]}")
+    return UNMET if options.fail_on_loss and (result.losses or result.gaps) else 0
+
+
+def _load_policies(files: list[Path]) -> None:
+    for file in files:
+        if not file.is_file():
+            raise ThinkBudgetError(
+                f"{file} is not a file. Give --policies-from the Python file that calls "
+                "register_policy, such as conftest.py."
+            )
+        sys.path.insert(0, str(file.resolve().parent))  # as pytest does for a conftest.py
+        runpy.run_path(str(file))
+
+
+def _say(line: str) -> None:
+    """On stderr, so that stdout stays one document."""
+    sys.stdout.flush()
+    print(printable(line), file=sys.stderr)

@@ -1,0 +1,110 @@
+"""A text report as a list of blocks, and their layout for a terminal and for Markdown."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+from pytest_thinkbudget.reports.advice import Snippet
+
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: list[str]  # a line break marks where the terminal may fold one
+    rows: list[list[str]]
+    text_columns: int = 1  # these come first and align left; numbers align right
+
+    @property
+    def alignment(self) -> list[str]:
+        return ["left" if at < self.text_columns else "right" for at in range(len(self.headers))]
+
+
+Block = Heading | Table | Snippet | str
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name cannot move the cursor or start a line."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def as_terminal(blocks: Iterable[Block]) -> list[str]:
+    lines: list[str] = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            lines += ["", *_wrapped(f"== {block.text}")]
+        elif isinstance(block, Table):
+            lines += _terminal_table(block)
+        elif isinstance(block, Snippet):
+            # Code is never folded: that would break it.
+            code = [f"    {printable(line)}" for line in block.code.split("\n")]
+            lines += [*_wrapped(f"{block.title}:", "  "), *code]
+        else:
+            lines += _wrapped(block) or [""]
+    return lines
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent="  ",
+        break_on_hyphens=False,
+    )
+
+
+def _terminal_table(table: Table) -> list[str]:
+    # As ordinary rows, since tabulate pads a real header by more than 100 columns can spare.
+    folded = [header.rpartition("\n") for header in table.headers]
+    head = [[top for top, _, _ in folded], [bottom for _, _, bottom in folded]]
+    rows = [[printable(cell) for cell in row] for row in (*filter(any, head), *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - WIDTH):
+        widest = max(range(table.text_columns), key=widths.__getitem__)
+        widths[widest] = max(12, widths[widest] - 1)
+    cells = [
+        ["\n".join(_pieces(cell, width)) for cell, width in zip(row, widths, strict=True)]
+        for row in rows
+    ]
+    text = tabulate(cells, tablefmt="plain", colalign=table.alignment, disable_numparse=True)
+    return text.split("\n")
+
+
+def _pieces(cell: str, width: int) -> list[str]:
+    return [cell[at : at + width] for at in range(0, len(cell), width or 1)]
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(filter(None, map(_markdown, blocks))) + "\n"
+
+
+def _markdown(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"### {_escaped(block.text)}"
+    if isinstance(block, Table):
+        return tabulate(
+            [[_escaped(cell) for cell in row] for row in block.rows],
+            [_escaped(header.replace("\n", " ")) for header in block.headers],
+            tablefmt="pipe",
+            colalign=block.alignment,
+            disable_numparse=True,
+        )
+    if isinstance(block, Snippet):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.code))])
+        return f"{_escaped(block.title)}:\n\n{fence}{block.language}\n{block.code}\n{fence}"
+    return re.sub(r"^([0-9]+(?=[.)])|(?=[-+=]))", r"\1\\", _escaped(block).strip())
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    # A word joiner keeps a posted summary from linking to a site or notifying a person.
+    return re.sub(r"@(?=\w)|:(?=//)|(?<=www)(?=\.)", r"\g<0>&#8288;", text)

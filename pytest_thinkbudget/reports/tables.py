@@ -1,0 +1,116 @@
+"""The tables of the text reports. A wide table has the columns that a terminal has no room for."""
+
+from collections.abc import Sequence
+
+from pytest_thinkbudget.analysis.summary import LiveRow, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.reports.blocks import Table
+from pytest_thinkbudget.reports.wording import (
+    UNKNOWN,
+    amount,
+    amount_range,
+    count,
+    p_value,
+    percent,
+    percent_range,
+    times,
+)
+
+_VERDICT_SIGNS = {"better": "+", "worse": "-", "indistinguishable": "="}
+
+
+def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, wide: bool) -> Table:
+    """Deployable policies come first, and the yardsticks apart, below them."""
+    metered = any(row.joules is not None for row in rows)
+    cells = [_policy_cells(row, best_fixed, wide, metered) for row in rows]
+    body = [list(each.values()) for each, row in zip(cells, rows, strict=True) if row.deployable]
+    apart = [list(each.values()) for each, r in zip(cells, rows, strict=True) if not r.deployable]
+    if apart:
+        body += [["not deployable:"] + [""] * (len(cells[0]) - 1), *apart]
+    return Table(list(cells[0]), body)
+
+
+def _policy_cells(row: PolicyRow, best: str | None, wide: bool, metered: bool) -> dict[str, str]:
+    decimals = 2 if wide else 0
+    cells = {
+        "policy": row.policy + (" *" if row.frontier else ""),
+        "accuracy %\n(95%)": f"{percent(row.accuracy)} ({percent_range(row.accuracy_interval)})",
+        "think\ntokens": count(row.think_tokens, decimals),
+        "all\ntokens": count(row.tokens, decimals),
+        "cut\noff %": percent(row.cut_off),
+        "false\npass %": percent(row.false_visible_commit),
+    }
+    if wide and row.false_visible_commit is not None:
+        cells["false\npass %"] += f" ({percent_range(row.false_visible_commit_interval)})"
+    if metered:
+        cells["J per\ncorrect"] = amount(row.joules_per_correct)
+    result = row.versus_best_fixed
+    cells["won-\nlost"] = f"{result.wins}-{result.losses}" if result else ""
+    cells["p"] = "best" if row.policy == best else ""
+    if result:
+        verdict = result.verdict if wide else _VERDICT_SIGNS[result.verdict]
+        cells["p"] = f"{p_value(result.p)} {verdict}"
+    if wide:
+        cells["tasks to tell"] = (
+            count(result.tasks_needed) if result and result.tasks_needed else ""
+        )
+    return cells
+
+
+def cost_table(rows: Sequence[PolicyRow]) -> Table:
+    columns = {
+        "policy": [row.policy for row in rows],
+        "all tokens\n(95%)": [amount_range(row.tokens_interval) for row in rows],
+        "against\noff": [times(row.tokens_ratio) for row in rows],
+        "s per\ntask": [amount(row.seconds) for row in rows],
+        "J per\ntask": [amount(row.joules) for row in rows],
+        "J per\ntoken": [amount(row.joules_per_token) for row in rows],
+        "J per correct\n(95%)": [amount_range(row.joules_per_correct_interval) for row in rows],
+        "against\n off": [times(row.joules_per_correct_ratio) for row in rows],
+    }
+    known = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
+    return Table(list(known), [list(cells) for cells in zip(*known.values(), strict=True)])
+
+
+def thinking_table(suites: Sequence[SuiteSummary], largest_only: bool) -> Table:
+    headers = ["suite", "budget", "replies", "cut\noff", "their share\nof tokens %"]
+    headers += ["finished\nunforced", "of those:\nright off", "right\nthinking"]
+    rows = [
+        [
+            suite.name,
+            str(view.budget),
+            count(view.replies),
+            count(view.cut_off),
+            percent(view.cut_off_token_share),
+            count(view.finished),
+            count(view.finished_right_off),
+            count(view.finished_right_on),
+        ]
+        for suite in suites
+        for view in (suite.thinking[-1:] if largest_only else suite.thinking)
+        if view.budget != 0
+    ]
+    return Table(headers, rows)
+
+
+def live_table(summary: Summary, suite: str) -> Table:
+    headers = ["policy", "", "tasks", "accuracy\n%", "think\ntokens", "all\ntokens"]
+    headers += ["s per\ntask", "J per\ntask", "J per\ncorrect"]
+    rows = []
+    for live in (row for row in summary.live if row.suite == suite):
+        rows.append([live.policy, "live", *_live_cells(live)])
+        replayed = summary.row(suite, live.policy)
+        if replayed and replayed.tasks:
+            rows.append(["", "replayed", *_live_cells(replayed)])
+    return Table(headers, rows, text_columns=2)
+
+
+def _live_cells(row: LiveRow | PolicyRow) -> list[str]:
+    return [
+        count(row.tasks),
+        percent(row.accuracy),
+        count(row.think_tokens, 1),
+        count(row.tokens, 1),
+        amount(row.seconds),
+        amount(row.joules),
+        amount(row.joules_per_correct),
+    ]

@@ -1,0 +1,204 @@
+"""Numbers and sentences that every format shares. All of it is plain text, not yet escaped."""
+
+from pytest_thinkbudget.analysis.energy import basis_label
+from pytest_thinkbudget.analysis.summary import (
+    Comparison,
+    Interval,
+    LiveRow,
+    PolicyRow,
+    Recommendation,
+    SuiteSummary,
+    Summary,
+)
+from pytest_thinkbudget.energy.figures import EnergyReport
+
+UNKNOWN = "-"
+COST_WORDS = {
+    "tokens": "tokens",
+    "think_tokens": "thinking tokens",
+    "joules": "joules",
+    "seconds": "seconds",
+}
+
+
+def percent(share: float | None, unit: str = "") -> str:
+    return UNKNOWN if share is None else f"{100 * share:.1f}{unit}"
+
+
+def percent_range(interval: Interval | None) -> str:
+    return UNKNOWN if interval is None else f"{100 * interval[0]:.0f}-{100 * interval[1]:.0f}"
+
+
+def count(value: float | None, decimals: int = 0) -> str:
+    return UNKNOWN if value is None else f"{value:,.{decimals}f}"
+
+
+def amount(value: float | None) -> str:
+    """Joules or seconds. A small amount keeps three digits, so that it never reads as zero."""
+    if value is None:
+        return UNKNOWN
+    return f"{value:.3g}" if abs(value) < 10 else count(value, 1 if value < 10_000 else 0)
+
+
+def amount_range(interval: Interval | None) -> str:
+    if interval is None:
+        return UNKNOWN
+    return "-".join(amount(end) if end < 10 else count(end) for end in interval)
+
+
+def times(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else f"x{ratio:.1f}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.{3 if p < 0.095 else 2}f}"
+
+
+def plural(number: int, noun: str, nouns: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else nouns or noun + 's'}"
+
+
+def run_sentence(summary: Summary) -> str:
+    source = f"{summary.model}: " if summary.model else ""
+    return (
+        f"{source}{plural(summary.records, 'record')}, {plural(summary.samples, 'sample')} a task."
+    )
+
+
+def warnings(summary: Summary) -> list[str]:
+    """What a reader must know before trusting any figure."""
+    lines = []
+    if summary.simulated:
+        lines.append("SIMULATED: every figure here comes from the stub, not from a real model.")
+    if summary.incomplete:
+        lines.append(f"INCOMPLETE: {summary.incomplete}.")
+    return lines
+
+
+def suite_sentence(suite: SuiteSummary) -> str:
+    if not suite.tasks and not suite.left_out:
+        return f"skipped: {suite.skipped}" if suite.skipped else "no records"
+    tasks = plural(suite.tasks, "task")
+    if suite.total_tasks and suite.total_tasks > suite.tasks:
+        tasks = f"{suite.tasks:,} of {suite.total_tasks:,} tasks"
+    if suite.left_out:
+        return f"{tasks}; {suite.left_out:,} left out for lack of a needed record"
+    return tasks
+
+
+def comparison_sentence(policy: str, result: Comparison) -> str:
+    """Told from the side that is ahead."""
+    first, second, wins, losses = policy, result.against, result.wins, result.losses
+    if result.difference < 0:
+        first, second, wins, losses = second, first, losses, wins
+    p = p_value(result.p)
+    score = (
+        f"{first} against {second}: {plural(wins, 'win')}, {plural(losses, 'loss', 'losses')}, "
+        f"p {'< ' + p[1:] if p.startswith('<') else '= ' + p}"
+    )
+    if result.verdict != "indistinguishable":
+        return f"{score}: a real difference."
+    if result.p <= 0.05:
+        score += f" ({p_value(result.p_adjusted)} among all the comparisons)"
+    needed = f"; about {result.tasks_needed:,} tasks would tell" if result.tasks_needed else ""
+    return f"{score}: indistinguishable{needed}."
+
+
+def recommendation_headline(advice: Recommendation) -> str:
+    return {
+        "use": f"Use {advice.policy}.",
+        "do_not_think": f"Do not think ({advice.policy}).",
+        "too_few_tasks": "Too few tasks to tell.",
+        "no_choice": "No recommendation.",
+    }[advice.outcome]
+
+
+def recommendation_sentences(summary: Summary, suite: SuiteSummary) -> list[str]:
+    """The reasons behind the headline."""
+    advice = suite.recommendation
+    if advice is None:
+        return []
+    row = summary.row(suite.name, advice.policy or "")
+    best = summary.row(suite.name, advice.most_accurate or "")
+    if row is None or best is None:
+        return [advice.reason or ""]
+    margin = f"{summary.margin_points:g} point{'' if summary.margin_points == 1 else 's'}"
+    if best is row:
+        why = f"It is the most accurate, and nothing cheaper is within {margin}"
+    else:
+        why = f"It is the cheapest within {margin} of {best.policy} ({_figures(summary, best)})"
+    sentences = [
+        f"{why}: {_figures(summary, row)}.",
+        f"Cross-validated, choosing this way gives {percent(advice.accuracy, '%')} "
+        f"({percent_range(advice.accuracy_interval)}) at {_cost(summary, advice.cost, row)}, and "
+        f"picks this policy {100 * (advice.stability or 0):.0f}% of the time.",
+    ]
+    gain = advice.versus_cheapest
+    if gain and gain.verdict == "indistinguishable":
+        needed = f"; about {gain.tasks_needed:,} tasks would tell" if gain.tasks_needed else ""
+        sentences.append(f"Its gain over {gain.against} could be chance{needed}.")
+    return sentences
+
+
+def _figures(summary: Summary, row: PolicyRow) -> str:
+    return f"{percent(row.accuracy, '%')} at {_cost(summary, getattr(row, summary.cost), row)}"
+
+
+def _cost(summary: Summary, value: float | None, row: PolicyRow) -> str:
+    number = count(value) if summary.cost.endswith("tokens") else amount(value)
+    label = f" ({row.joules_label})" if summary.cost == "joules" else ""
+    return f"{number} {COST_WORDS[summary.cost]}{label} a task"
+
+
+def spend_sentences(summary: Summary) -> list[str]:
+    """What each sitting really spent, as against what its records would cost alone."""
+    sentences = []
+    for number, sitting in enumerate(summary.sittings, 1):
+        who = f"Sitting {number}" if len(summary.sittings) > 1 else "The run"
+        if sitting.seconds is None:
+            sentences.append(f"{who} was stopped before it could note what it spent.")
+            continue
+        spent = f"{who} took {amount(sitting.seconds)} s"
+        if sitting.generated_tokens is not None:
+            spent += f" and generated {plural(sitting.generated_tokens, 'token')}"
+        sentences.append(" ".join([f"{spent}.", *_energy_sentences(sitting.energy)]))
+    return sentences
+
+
+def _energy_sentences(energy: EnergyReport | None) -> list[str]:
+    if energy is None:
+        return []
+    sentences = []
+    if energy.total_joules is not None:
+        # The total is read off the meter. Only the replies' parts of it are shared out.
+        label = basis_label("measured" if energy.basis == "shared" else energy.basis)
+        uses = [f"{use} {amount(joules)}" for use, joules in energy.joules_by_use.items() if joules]
+        parts = f": {', '.join(uses)}" if uses else ""
+        sentences.append(
+            f"It drew {amount(energy.total_joules)} J ({label}; meter: {energy.meter}){parts}."
+        )
+    looks = {"before": energy.idle_before, "after": energy.idle_after}
+    idle = [f"{amount(look.watts)} W {when}" for when, look in looks.items() if look and look.watts]
+    if idle:
+        sentences.append(f"Idle power, not subtracted, was {' and '.join(idle)}.")
+    if energy.busy:
+        sentences.append("The machine was BUSY with other work.")
+    return [*sentences, energy.note] if energy.note else sentences
+
+
+def passes_sentence(row: LiveRow) -> str | None:
+    """Each pass of a live policy and their spread, unless there was just one, and quiet."""
+    if row.passes == 1 and not row.busy_passes:
+        return None
+    passes = [
+        f"{amount(seconds)} s"
+        + ("" if joules is None else f" and {amount(joules)} J")
+        + (" (BUSY, left out)" if busy else "")
+        for seconds, joules, busy in zip(
+            row.pass_seconds, row.pass_joules, row.pass_busy, strict=True
+        )
+    ]
+    spreads = {"time": row.seconds_spread, "energy": row.joules_spread}
+    known = [f"{percent(gap, '%')} in {what}" for what, gap in spreads.items() if gap is not None]
+    spread = f" The spread is {' and '.join(known)}." if known else ""
+    return f"{row.policy}, per task in each pass: {'; '.join(passes)}.{spread}"

@@ -65,7 +65,9 @@ def _obstacle(deployable: dict[str, Outcomes], cost: CostName) -> str | None:
 def _choose(accuracy: Floats, cost: Floats, margin: float) -> int:
     """The cheapest within the margin of the best; of equals, the more accurate, then the first."""
     near = np.flatnonzero(accuracy >= accuracy.max() - margin - EPSILON)
-    return int(min(near, key=lambda at: (round(cost[at], 9), -round(accuracy[at], 9))))
+    return int(
+        min(near, key=lambda at: (round(float(cost[at]), 9), -round(float(accuracy[at]), 9)))
+    )
 
 
 def _cross_validate(correct: Floats, costs: Floats, margin: float) -> Floats:

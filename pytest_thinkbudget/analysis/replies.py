@@ -37,6 +37,18 @@ def thinking_views(records: Sequence[Record]) -> list[ThinkingView]:
     return views
 
 
+def thoughts_are_separate(records: Sequence[Record]) -> bool:
+    """Whether each budget had a thought of its own, as in recordings made by other tools.
+
+    Of one thought, every budget that it ends within shows the same length.
+    """
+    lengths: dict[tuple[str, int], set[int | None]] = defaultdict(set)
+    for record in records:
+        if record.budget != 0 and record.finish == "stop":
+            lengths[record.task, record.sample].add(record.think_tokens)
+    return 10 * sum(len(seen) > 1 for seen in lengths.values()) > len(lengths)
+
+
 def answer_kind(records: Sequence[Record]) -> Literal["checked", "number", "choice"] | None:
     if any(record.visible_pass is not None for record in records):
         return "checked"

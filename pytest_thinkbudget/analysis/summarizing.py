@@ -9,7 +9,12 @@ from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
-from pytest_thinkbudget.analysis.replies import answer_kind, record_notes, thinking_views
+from pytest_thinkbudget.analysis.replies import (
+    answer_kind,
+    record_notes,
+    thinking_views,
+    thoughts_are_separate,
+)
 from pytest_thinkbudget.analysis.rows import (
     THINKING_OFF,
     compare_with_best_fixed,
@@ -21,9 +26,14 @@ from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import NotApplicableError, Policy, is_deployable, parse_policy
-from pytest_thinkbudget.policies.ladders import Fixed
+from pytest_thinkbudget.policies.ladders import Fixed, carries_thought_on
 from pytest_thinkbudget.records.reading import MAX_SAMPLES, Run
 from pytest_thinkbudget.records.record import Record
+
+_SEPARATE_THOUGHTS = (
+    "these records have a separate thought at each budget, so the replay gets a fresh try for the "
+    "price of carrying one on"
+)
 
 
 @dataclass
@@ -34,6 +44,7 @@ class _Replayed:
     records: list[Record] = field(default_factory=list)  # of those tasks
     outcomes: dict[str, Outcomes] = field(default_factory=dict)
     obstacles: dict[str, str] = field(default_factory=dict)
+    caveats: dict[str, str] = field(default_factory=dict)
 
 
 def summarize(
@@ -67,7 +78,7 @@ def summarize(
         deployable = {
             spec: part.outcomes[spec]
             for spec, policy in policies.items()
-            if spec in part.outcomes and is_deployable(policy)
+            if spec in part.outcomes and spec not in part.caveats and is_deployable(policy)
         }
         part.suite.recommendation = recommend(
             deployable, summary.cost, summary.margin_points, summary.samples
@@ -198,6 +209,9 @@ def _replay_suite(
             part.outcomes[spec] = replay.replay(policy, tasks)
         except NotApplicableError as error:
             obstacles[spec] = str(error)
+    carrying = [spec for spec in part.outcomes if carries_thought_on(usable[spec])]
+    if carrying and thoughts_are_separate(part.records):
+        part.caveats = dict.fromkeys(carrying, _SEPARATE_THOUGHTS)
     unchecked = len(shared - replay.checked_tasks)
     if unchecked and any(getattr(each, "relies_on", None) == "visible" for each in usable.values()):
         notes.append(
@@ -212,6 +226,8 @@ def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
     pooled.suite.tasks = sum(part.suite.tasks for part in parts)
     pooled.suite.left_out = sum(part.suite.left_out for part in parts)
     pooled.records = [record for part in parts for record in part.records]
+    for part in parts:
+        pooled.caveats |= part.caveats
     for spec in policies:
         if all(spec in part.outcomes for part in parts):
             pooled.outcomes[spec] = pool(part.outcomes[spec] for part in parts)
@@ -230,6 +246,7 @@ def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, Policy]) ->
             suite=part.suite.name,
             deployable=is_deployable(policy),
             not_applicable=part.obstacles.get(spec),
+            caveat=part.caveats.get(spec),
             simulated=summary.simulated,
         )
         if spec in part.outcomes:

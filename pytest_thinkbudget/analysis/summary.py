@@ -42,6 +42,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     tasks: int = 0
     deployable: bool = True
     not_applicable: str | None = None
+    caveat: str | None = None  # why the replay flatters it; such a policy is never recommended
     accuracy: float | None = None
     accuracy_interval: Interval | None = None
     think_tokens: float | None = None

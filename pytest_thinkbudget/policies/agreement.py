@@ -1,5 +1,6 @@
 """The policies that trust an answer once another reply arrives at it too."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_thinkbudget.budgets import Budget
@@ -27,6 +28,11 @@ def answers_agree(first: Attempt, second: Attempt) -> bool:
     return first.answer is not None and first.answer == second.answer
 
 
+def best_left(tried: Sequence[Attempt]) -> Attempt:
+    """What to commit when nothing was trusted: a doubted answer beats one known to be wrong."""
+    return last_answered([attempt for attempt in tried if plausible(attempt)] or tried)
+
+
 @dataclass(frozen=True)
 class Agree:
     drafts: tuple[Budget, ...]
@@ -49,11 +55,12 @@ class Agree:
         for budget in self.drafts:
             draft = attempts.ask(budget)
             if not plausible(draft) or not all(answers_agree(draft, other) for other in drafts):
-                return None  # no further draft can mend this, so none is paid for
+                return None  # no further draft can mend this, so none is paid for yet
             drafts.append(draft)
         return drafts[0]
 
     def _escalate(self, attempts: Attempts) -> Attempt:
+        spare_drafts = self.drafts[len(attempts.tried) :]
         for budget in self.rungs:
             earlier = attempts.tried
             rung = attempts.ask(budget)
@@ -62,7 +69,10 @@ class Agree:
             # Where the task shows no test, an earlier reply with the same answer stands in for it.
             if plausible(rung) and any(answers_agree(rung, other) for other in earlier):
                 return rung
-        return last_answered(attempts.tried)
+        for budget in spare_drafts:
+            if not any(map(plausible, attempts.tried)):
+                attempts.ask(budget)
+        return best_left(attempts.tried)
 
 
 class Converge(Ladder):

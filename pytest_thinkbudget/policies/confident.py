@@ -9,9 +9,9 @@ import msgspec
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies.agreement import answers_agree, plausible
+from pytest_thinkbudget.policies.agreement import answers_agree, best_left, plausible
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts
-from pytest_thinkbudget.policies.ladders import join_budgets, last_answered
+from pytest_thinkbudget.policies.ladders import join_budgets
 
 MAX_RULE_BYTES = 64_000_000
 
@@ -69,11 +69,6 @@ class Fitted(msgspec.Struct, frozen=True):
     suite: str
     rule: Rule
     folds: tuple[Fold, ...] = ()
-
-
-def best_left(tried: Sequence[Attempt]) -> Attempt:
-    """What to commit when no rung was trusted."""
-    return last_answered([attempt for attempt in tried if plausible(attempt)] or tried)
 
 
 @dataclass(frozen=True)

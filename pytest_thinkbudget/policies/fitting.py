@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.policies.agreement import plausible
+from pytest_thinkbudget.policies.agreement import best_left, plausible
 from pytest_thinkbudget.policies.attempts import (
     Policy,
     attempt_of,
@@ -23,14 +23,13 @@ from pytest_thinkbudget.policies.confident import (
     Fold,
     Rule,
     Scorer,
-    best_left,
     signals,
 )
 from pytest_thinkbudget.records.record import Record
 
 FOLDS = 5
 RIDGE = 3.0  # in tasks: how firmly a weight is held at zero
-TOLERANCE = 0.005  # the accuracy that a rule gives up, on its own tasks, to stop sooner
+WORTH_DOUBLING = 0.02  # the accuracy that twice the tokens must buy
 NEVER = 1e9  # a threshold that no score reaches
 
 Floats = NDArray[np.float64]
@@ -159,7 +158,7 @@ def _fit_scorer(
 
 
 def _threshold(scores: Floats, correct: Floats, tokens: Floats) -> float:
-    """The cheapest threshold whose accuracy is within the tolerance of the best."""
+    """The threshold with the best trade of accuracy against tokens."""
     # Just under each score, so that rounding cannot turn a stop here into none in `decide`.
     levels = np.quantile(scores[np.isfinite(scores)], np.linspace(0.05, 0.95, 19)) - 1e-9
     candidates = [-NEVER, *levels, NEVER]
@@ -167,5 +166,4 @@ def _threshold(scores: Floats, correct: Floats, tokens: Floats) -> float:
     stops = [(scores >= level).argmax(axis=1) for level in candidates]
     accuracy = np.array([correct[rows, stop].mean() for stop in stops])
     cost = np.array([tokens[rows, stop].mean() for stop in stops])
-    cost[accuracy < accuracy.max() - TOLERANCE] = np.inf
-    return float(candidates[cost.argmin()])
+    return float(candidates[(accuracy - WORTH_DOUBLING * np.log2(1 + cost)).argmax()])

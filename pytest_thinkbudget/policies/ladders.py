@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
-from pytest_thinkbudget.policies.attempts import Attempt, Attempts
+from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
 
 
 def join_budgets(budgets: Iterable[Budget]) -> str:
@@ -27,6 +27,11 @@ def first_passing(rungs: Iterable[Attempt]) -> Attempt:
             return attempt
         tried.append(attempt)
     return last_answered(tried)
+
+
+def carries_thought_on(policy: Policy) -> bool:
+    thinking = set(policy.needs) - {0}
+    return policy.spec.startswith(("continue:", "converge:")) and len(thinking) > 1
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from pytest_thinkbudget.analysis.summary import POOLED, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import POOLED, LiveRow, PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.advice import Snippet, deployment
 from pytest_thinkbudget.reports.blocks import Block, Heading, as_markdown, as_terminal
@@ -68,6 +68,10 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
     if label:
         blocks.append(f"Joules are {label}.")
     blocks += _comparisons(rows, suite, short)
+    doubted = [row for row in rows if row.caveat]
+    if doubted:
+        names = ", ".join(row.policy for row in doubted)
+        blocks.append(f"{names} cannot be recommended: {doubted[0].caveat}.")
     reasons = defaultdict(list)
     for row in summary.rows(suite.name):
         if row.not_applicable:
@@ -117,7 +121,7 @@ def _legend(summary: Summary, wide: bool, short: bool) -> str:
 
 def _live(summary: Summary, suite: str) -> list[Block]:
     rows = [row for row in summary.live if row.suite == suite]
-    labelled = [*rows, *summary.rows(suite)]
+    labelled: list[LiveRow | PolicyRow] = [*rows, *summary.rows(suite)]
     labels = dict.fromkeys(row.joules_label for row in labelled if row.joules_label)
     return [
         _heading(summary, f"{suite}: live beside replayed"),

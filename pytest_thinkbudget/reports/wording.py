@@ -124,7 +124,7 @@ def recommendation_sentences(summary: Summary, suite: SuiteSummary) -> list[str]
         return [advice.reason or ""]
     margin = f"{summary.margin_points:g} point{'' if summary.margin_points == 1 else 's'}"
     if best is row:
-        why = f"It is the most accurate, and nothing cheaper is within {margin}"
+        why = f"It is the most accurate candidate, with nothing cheaper within {margin}"
     else:
         why = f"It is the cheapest within {margin} of {best.policy} ({_figures(summary, best)})"
     sentences = [

@@ -29,6 +29,7 @@ class Completion:
 @dataclass
 class Dialect(ABC):
     kind: ClassVar[str]
+    scores_cheaply: ClassVar[bool]  # so that a whole thought may be scored for its answer's sake
     server: Server
     model: str
     slots: int

@@ -22,6 +22,9 @@ _NEUTRAL = {
     "dynatemp_range": 0.0,
     "ignore_eos": False,
     "n_cache_reuse": 0,  # reusing shifted chunks of another prompt changes the output
+    # Builds such as b9222 parse even this route's text as a chat message, and fail on text that
+    # starts inside a UTF-8 character, as it may after a cut. This parser reads nothing.
+    "chat_parser": '{"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0}',
 }
 
 
@@ -60,6 +63,7 @@ class _Completed(msgspec.Struct):
 
 class LlamaServer(Dialect):
     kind = "llama-server"
+    scores_cheaply = False  # a softmax over the vocabulary for each token, on one CPU thread
 
     @classmethod
     async def open(cls, listing: Listing, settings: Settings) -> Self:

@@ -96,10 +96,10 @@ class TokenServer:
 
     async def _run(self, sequence: int, prompt: list[int], stretch: Stretch) -> Output:
         output = Output()
-        scored = stretch.scored or stretch.scored_after is not None
 
         async def carry_on(dialect: Dialect) -> None:
             self._served.add(sequence)
+            scored = stretch.scored or (stretch.scored_after is not None and dialect.scores_cheaply)
             while not output.ended and (left := stretch.max_tokens - len(output.tokens)):
                 tokens = prompt + output.tokens
                 sampling = sampling_fields(self._settings, stretch.seed, len(tokens))

@@ -51,6 +51,7 @@ class _Chunk(Event):
 
 class Vllm(Dialect):
     kind = "vllm"
+    scores_cheaply = True
     version_path = "/version"
 
     @classmethod

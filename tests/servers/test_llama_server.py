@@ -1,0 +1,102 @@
+"""A real llama-server on tiny F32 models, against the local engine on the same files."""
+
+import pytest
+from llama_servers import LlamaServerProcess
+from tiny_models import write_model
+
+from pytest_thinkbudget.engine.backend import Stretch
+from pytest_thinkbudget.engine.backends.servers import llama_server
+from pytest_thinkbudget.engine.backends.servers.connect import connect
+from pytest_thinkbudget.engine.jobs import Job
+from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+LIMITS = {"thought_limit": 48, "answer_limit": 24, "cut_words": "\nSo:"}
+BUDGETS = (0, 1, 3, 8, 21, "unlimited")
+JOBS = [
+    Job(task=str(n), prompt=f"{n * 37} é <think> {'?' * n}", budgets=BUDGETS) for n in range(12)
+]
+# Each would change the tokens if a request left that setting to the server.
+MEDDLING = ["--repeat-penalty", "1.5", "--mirostat", "2", "--temp", "2", "--context-shift"]
+
+
+@pytest.fixture(scope="module", params=["llama", "qwen35"])
+def model(request, tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("model") / "tiny.gguf", request.param)
+
+
+@pytest.fixture(scope="module")
+def server(model):
+    process = LlamaServerProcess(model, *MEDDLING)
+    yield process
+    process.stop()
+
+
+def texts_and_counts(got):
+    assert not [delivery.error for delivery in got.values() if delivery.error]
+    names = ("answer", "thought", "trace", "finish", "tokens", "think_tokens", "prompt_tokens")
+    return {key: [getattr(d.reply, name) for name in names] for key, d in got.items()}
+
+
+@pytest.mark.parametrize("piece_tokens", [llama_server.PIECE_TOKENS, 7])
+def test_a_sweep_equals_the_local_engines(model, server, engine, sweep, monkeypatch, piece_tokens):
+    monkeypatch.setattr(llama_server, "PIECE_TOKENS", piece_tokens)
+    remote, local = engine(server, **LIMITS), engine(model, threads=1, **LIMITS)
+    got, expected = sweep(remote, *JOBS), sweep(local, *JOBS)
+    assert texts_and_counts(got) == texts_and_counts(expected)
+    assert remote.generated_tokens == local.generated_tokens
+    assert (remote.info.backend, remote.info.name) == ("llama-server", "tiny.gguf")
+
+    replies = [delivery.reply for delivery in expected.values()]
+    assert {reply.finish for reply in replies} >= {"cut_off", "stop"}
+    assert any(b"\xc2" <= reply.trace[-4:-3] <= b"\xf4" for reply in replies), (
+        "a cut in a character"
+    )
+    scored = [key for key, delivery in got.items() if delivery.reply.mean_logprob is not None]
+    assert scored
+    for key in scored:
+        assert got[key].reply.mean_logprob == pytest.approx(
+            expected[key].reply.mean_logprob, abs=1e-3
+        )
+
+
+def test_samples_differ_and_repeat(server, engine, sweep):
+    source = engine(server, temperature=5.0, **LIMITS)
+    jobs = [Job(prompt="?", budgets=(0,), sample=sample) for sample in (0, 1, 2, 1)]
+    answers = [delivery.reply.answer for _, delivery in sorted(sweep(source, *jobs).items())]
+    assert len(set(answers)) == 3
+    assert answers[1] == answers[3]
+
+
+def test_a_sequence_can_fill_the_context_and_is_never_shifted(server):
+    backend = connect(Settings(model=server.url))
+
+    def generate(sequence, prompt_tokens):
+        backend.start(sequence, Stretch(JOBS[0], [65] * prompt_tokens, 20))
+        while not (done := backend.step().done):
+            pass
+        return done[0][1]
+
+    try:
+        assert len(generate(0, backend.context_tokens - 19).tokens) == 20
+        assert "context" in str(generate(1, backend.context_tokens))
+    finally:
+        backend.close()
+
+
+def test_the_bos_token_that_the_template_route_strips_is_put_back(tmp_path, engine, sweep, request):
+    model = write_model(tmp_path / "tiny.gguf")
+    server = LlamaServerProcess(model, "--override-kv", "tokenizer.ggml.add_bos_token=bool:true")
+    request.addfinalizer(server.stop)
+    # This model's template starts with the BOS token's text, so the prompt is the same either way.
+    got = sweep(engine(server, **LIMITS), JOBS[0])
+    assert texts_and_counts(got) == texts_and_counts(sweep(engine(model, **LIMITS), JOBS[0]))
+
+
+def test_a_key_is_asked_for_and_used(tmp_path, engine, sweep, monkeypatch, request):
+    server = LlamaServerProcess(write_model(tmp_path / "tiny.gguf"), "--api-key", "made-up")
+    request.addfinalizer(server.stop)
+    with pytest.raises(ThinkBudgetError, match="Set THINKBUDGET_API_KEY"):
+        engine(server)
+    monkeypatch.setenv("THINKBUDGET_API_KEY", "made-up")
+    assert sweep(engine(server, **LIMITS), JOBS[0])[0, 8].reply.tokens > 0

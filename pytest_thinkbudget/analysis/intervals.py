@@ -37,12 +37,11 @@ def cost_interval(values: Floats) -> Interval | None:
     spread = float(values.std(ddof=1))
     bend = float((((values - mean) / spread) ** 3).mean()) / (3 * math.sqrt(tasks))
     t = _student(tasks - 1)
-    reach_up = t
-    if bend > 1e-6:
-        reach_up = (1 - math.cbrt(1 + 3 * bend * (-t - bend / 2))) / bend
-    error = spread / math.sqrt(tasks)
-    # Hall's lower end would move up too. It stays put, since a sample understates its skew.
-    return max(0.0, mean - t * error), mean + max(t, reach_up) * error
+    error, lean = spread / math.sqrt(tasks), abs(bend)
+    long = max(t, (1 - math.cbrt(1 - 3 * lean * (t + lean / 2))) / lean) if lean > 1e-6 else t
+    # Hall would also pull the short end in. It stays put, since a sample understates its skew.
+    down, up = (t, long) if bend > 0 else (long, t)
+    return max(0.0, mean - down * error), mean + up * error
 
 
 def ratio_interval(costs: Floats, correct: Floats) -> Interval | None:

@@ -20,9 +20,10 @@ from pytest_thinkbudget.policies import (
 )
 from pytest_thinkbudget.policies.agreement import plausible
 from pytest_thinkbudget.policies.attempts import ladder_slots
+from pytest_thinkbudget.policies.confident import Confident
 from pytest_thinkbudget.policies.controls import Oracle, Random
 from pytest_thinkbudget.policies.fitting import task_policies
-from pytest_thinkbudget.policies.ladders import Escalate, Ladder, last_answered
+from pytest_thinkbudget.policies.ladders import Escalate, Fixed, Ladder, last_answered
 from pytest_thinkbudget.records.record import Record
 
 Slot = tuple[Budget, int]  # a budget and a sample
@@ -69,6 +70,7 @@ class SuiteReplay:
         self.by_task: dict[str, dict[Slot, Record]] = defaultdict(dict)
         self._suppliers: dict[str, _Supplier] = defaultdict(_Supplier)
         self._tasks_with: dict[Slot, set[str]] = defaultdict(set)
+        self._tables: dict[tuple[str, tuple[str, ...]], Floats] = {}
         for record in records:
             slot = (record.budget, record.sample)
             self.by_task[record.task][slot] = record
@@ -120,24 +122,37 @@ class SuiteReplay:
         elif isinstance(policy, Oracle):
             table = self._with_hindsight(policy.needs, tasks)
         else:
-            table = self._table(task_policies(policy, self.records, self.samples), tasks)
+            table = self._table(policy, tasks)
         return Outcomes(*table.mean(axis=1).T)
 
-    def _table(self, policies: dict[str, Policy], tasks: Sequence[str]) -> Floats:
-        """The figures of Outcomes, by task and rotation."""
+    def _table(self, policy: Policy, tasks: Sequence[str]) -> Floats:
+        """The figures of Outcomes, by task and rotation. `random` reuses those of others."""
+        key = (policy.spec, tuple(tasks))
+        if key not in self._tables:
+            self._tables[key] = self._decide_all(policy, tasks)
+        return self._tables[key]
+
+    def _decide_all(self, policy: Policy, tasks: Sequence[str]) -> Floats:
+        learned: dict[str, Policy] = {}
+        if isinstance(policy, Confident):
+            learned = task_policies(policy, self.records, self.samples)
         figures: list[float | None] = []
         for task in tasks:
-            policy, fetch, found = policies[task], self._suppliers[task].fetch, self.by_task[task]
+            decider = learned.get(task, policy)
+            fetch, found = self._suppliers[task].fetch, self.by_task[task]
             for rotation in range(self.samples):
-                committed, bill = run_policy(policy, fetch, self.samples, rotation)
+                committed, bill = run_policy(decider, fetch, self.samples, rotation)
                 record = found[committed.budget, committed.sample]
                 figures += _figures(record, bill, len(bill.tried))
         return np.array(figures, dtype=float).reshape(len(tasks), self.samples, -1)
 
     def _by_chance(self, rungs: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
-        climbed = self._table(dict.fromkeys(tasks, Escalate(rungs)), tasks)[:, :, -1]
+        climbed = self._table(Escalate(rungs), tasks)[:, :, -1]
         heights, counts = np.unique(climbed.astype(int), return_counts=True)
-        tables = [self._table(dict.fromkeys(tasks, _Climb(rungs[:top])), tasks) for top in heights]
+        climbs: list[Policy] = [
+            _Climb(rungs[:top]) if top > 1 else Fixed(rungs[:1]) for top in heights
+        ]
+        tables = [self._table(climb, tasks) for climb in climbs]
         return np.asarray(np.average(tables, axis=0, weights=counts))
 
     def _with_hindsight(self, rungs: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from msgspec.structs import replace
+
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
 from pytest_thinkbudget.analysis.recommend import recommend
@@ -83,7 +85,11 @@ def summarize(
         part.suite.recommendation = recommend(
             deployable, summary.cost, summary.margin_points, summary.samples
         )
-    if parts:
+    if len(parts) == 1:  # the pool is that suite over again
+        only = parts[0].suite
+        summary.suites.append(replace(only, name=POOLED, recommendation=None))
+        summary.policies += [replace(row, suite=POOLED) for row in summary.rows(only.name)]
+    elif parts:
         pooled = _pool(parts, policies)
         summary.suites.append(pooled.suite)
         _add_rows(summary, pooled, policies)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Protocol
 
 import msgspec
@@ -17,17 +18,17 @@ class NotApplicableError(ThinkBudgetError):
     """The policy cannot work on these replies. A report shows the reason instead of figures."""
 
 
-class Attempt(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+class Attempt(msgspec.Struct, frozen=True, gc=False):
     """One reply, with all that an application could know of it, and its cost if made alone.
 
     A record's `failure` and `timed_out` are left out too, since they tell of the hidden tests.
     """
 
     budget: Budget
-    sample: int = 0
-    answer: str | None = None  # None where a recording keeps no text
     finish: Finish
     tokens: int
+    sample: int = 0
+    answer: str | None = None  # None where a recording keeps no text
     think_tokens: int | None = None
     visible_pass: bool | None = None
     extracted: str | None = None
@@ -50,8 +51,11 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return bool(self.answer) and not self.answer.isspace()
 
 
+_visible_fields = attrgetter(*Attempt.__struct_fields__)
+
+
 def attempt_of(record: Record) -> Attempt:
-    return msgspec.convert(record, Attempt, from_attributes=True)
+    return Attempt(*_visible_fields(record))
 
 
 # (budget, sample, the attempt whose thought is carried on, a limit on all tokens) -> the attempt.

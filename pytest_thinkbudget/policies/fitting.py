@@ -28,6 +28,7 @@ from pytest_thinkbudget.policies.confident import (
 from pytest_thinkbudget.records.record import Record
 
 FOLDS = 5
+MOST_EXAMPLES = 10_000  # tasks times samples: ample for a dozen weights
 RIDGE = 3.0  # in tasks: how firmly a weight is held at zero
 WORTH_DOUBLING = 0.02  # the accuracy that twice the tokens must buy
 NEVER = 1e9  # a threshold that no score reaches
@@ -71,7 +72,7 @@ def fit(needs: tuple[Budget, ...], records: list[Record], samples: int = 1) -> F
     tasks = sorted(
         (task for task, found in by_task.items() if needed <= found.keys()),
         key=lambda task: (zlib.crc32(task.encode()), task),
-    )
+    )[: max(FOLDS, MOST_EXAMPLES // samples)]
     suite = records[0].suite
     if not tasks:
         return Fitted(needs, suite, _never_stop(len(needs)))

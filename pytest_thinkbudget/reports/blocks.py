@@ -68,19 +68,14 @@ def _terminal_table(table: Table) -> list[str]:
     head = [[top for top, _, _ in folded], [bottom for _, _, bottom in folded]]
     rows = [[printable(cell) for cell in row] for row in (*filter(any, head), *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for _ in range(sum(widths) + 2 * (len(widths) - 1) - WIDTH):
-        widest = max(range(table.text_columns), key=widths.__getitem__)
-        widths[widest] = max(12, widths[widest] - 1)
-    cells = [
-        ["\n".join(_pieces(cell, width)) for cell, width in zip(row, widths, strict=True)]
-        for row in rows
-    ]
+    room = WIDTH - sum(width + 2 for width in widths[1:])
+    cells = [[name if len(name) <= room else "", *others] for name, *others in rows]
     text = tabulate(cells, tablefmt="plain", colalign=table.alignment, disable_numparse=True)
-    return text.split("\n")
-
-
-def _pieces(cell: str, width: int) -> list[str]:
-    return [cell[at : at + width] for at in range(0, len(cell), width or 1)]
+    lines = []
+    for (name, *_), line in zip(rows, text.split("\n"), strict=True):
+        # A name that is too long for its column stays whole, on a line above its figures.
+        lines += [*_wrapped(name), line] if len(name) > max(room, 0) else [line]
+    return lines
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:

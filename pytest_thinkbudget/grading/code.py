@@ -66,21 +66,41 @@ class CodeRunner:
 
     def run(self, task: Task, pieces: Pieces, *, background: bool) -> Verdict:
         prepared = self.prepare(task)
+        visible, limit_seconds = prepared.visible, task.cpu_seconds or DEFAULT_CPU_SECONDS
+        job = {
+            "do": "test",
+            "answer": tuple(pieces),
+            "function": prepared.function,
+            "signature": task.signature,
+            "preamble": prepared.preamble.compiled,
+            "setup": prepared.setup.compiled,
+        }
+
+        def run_tests(tests: list[_Source], inputs: _Inputs | None) -> Outcome:
+            texts = (test.text for test in tests)
+            library = _library(*pieces.fenced, pieces.unfenced, task.preamble, task.setup, *texts)
+            job["tests"] = [test.compiled for test in tests]
+            job["probe_inputs"] = inputs.marshalled if inputs else None
+            return self._sandbox.run(job, limit_seconds, library=library, background=background)
+
         verdict = Verdict(visible_pass=None, hidden_pass=True)
-        if prepared.visible:
+        if visible:
             inputs = self._inputs.get((task.visible, prepared.function), lambda: self._draw(task))
-            verdict = self._test(task, pieces, prepared.visible, inputs, background)
-            verdict = replace(verdict, visible_pass=verdict.hidden_pass)
-            if not verdict.visible_pass or not prepared.hidden:
-                return verdict
-        full = self._test(task, pieces, prepared.visible + prepared.hidden, None, background)
-        return replace(full, visible_pass=verdict.visible_pass, behaviour=verdict.behaviour)
+            outcome = run_tests(visible, inputs)
+            if failed := _failed(outcome, visible, limit_seconds):
+                return replace(failed, visible_pass=False)
+            behaviour = _behaviour(outcome, inputs.count) if inputs else None
+            verdict = Verdict(visible_pass=True, hidden_pass=True, behaviour=behaviour)
+            job["answer"] = outcome.contents(wire.RESULT)[0]
+        tests = visible + prepared.hidden
+        if prepared.hidden and (failed := _failed(run_tests(tests, None), tests, limit_seconds)):
+            return replace(failed, visible_pass=verdict.visible_pass, behaviour=verdict.behaviour)
+        return verdict
 
     def _compile(self, task: Task) -> _Prepared:
-        assert isinstance(task.hidden, tuple)
-        visible = [task.visible] if isinstance(task.visible, str) else []
-        hidden = list(task.hidden[1:] if [*task.hidden[:1]] == visible != [] else task.hidden)
-        texts = [task.preamble, task.setup, *visible, *hidden]
+        if not task.asserts:
+            raise ThinkBudgetError(f"Task {task.id} has no test. Give it `visible` or `hidden`.")
+        texts = [task.preamble, task.setup, *task.asserts]
         job = {"do": "compile", "sources": texts}
         outcome = self._sandbox.run(job, _PREPARATION_SECONDS, library=_library(*texts))
         compiled = outcome.contents(wire.RESULT)
@@ -92,8 +112,8 @@ class CodeRunner:
                 "packages, but not the project's own files."
             )
         preamble, setup, *tests = map(_Source, texts, compiled)
-        function = called_function(task)
-        return _Prepared(function, preamble, setup, tests[: len(visible)], tests[len(visible) :])
+        shown = 1 if task.visible else 0
+        return _Prepared(called_function(task), preamble, setup, tests[:shown], tests[shown:])
 
     def _draw(self, task: Task) -> _Inputs | None:
         if not (examples := example_arguments(task)):
@@ -110,42 +130,6 @@ class CodeRunner:
             "Give it smaller arguments."
         )
 
-    def _test(
-        self,
-        task: Task,
-        pieces: Pieces,
-        tests: list[_Source],
-        inputs: _Inputs | None,
-        background: bool,
-    ) -> Verdict:
-        """Its `hidden_pass` says whether these tests passed."""
-        prepared = self.prepare(task)
-        limit_seconds = task.cpu_seconds or DEFAULT_CPU_SECONDS
-        job = {
-            "do": "test",
-            "fenced": pieces.fenced,
-            "unfenced": pieces.unfenced,
-            "function": prepared.function,
-            "signature": task.signature,
-            "preamble": prepared.preamble.compiled,
-            "setup": prepared.setup.compiled,
-            "tests": [test.compiled for test in tests],
-            "probe_inputs": inputs and inputs.marshalled,
-        }
-        texts = ["", *(test.text for test in tests)]  # loading the answer is the first step
-        library = _library(*pieces.fenced, pieces.unfenced, task.preamble, task.setup, *texts)
-        outcome = self._sandbox.run(job, limit_seconds, library=library, background=background)
-        steps_passed = len(outcome.contents(wire.PASSED))
-        if steps_passed < len(texts):
-            return Verdict(
-                visible_pass=None,
-                hidden_pass=False,
-                timed_out=outcome.ending == wire.TIMED_OUT,
-                failure=_failure(outcome, texts[steps_passed], limit_seconds),
-            )
-        behaviour = _behaviour(outcome, inputs.count) if inputs else None
-        return Verdict(visible_pass=None, hidden_pass=True, behaviour=behaviour)
-
 
 def _library(*sources: str) -> str | None:
     return "numpy" if any("numpy" in source for source in sources) else None
@@ -154,6 +138,19 @@ def _library(*sources: str) -> str | None:
 def _behaviour(outcome: Outcome, count: int) -> tuple[str | None, ...]:
     digests = [digest.decode(errors="replace") or None for digest in outcome.contents(wire.DIGEST)]
     return (*digests, *[None] * count)[:count]
+
+
+def _failed(outcome: Outcome, tests: list[_Source], limit_seconds: float) -> Verdict | None:
+    steps = ["", *(test.text for test in tests)]  # the first is loading the answer
+    passed = len(outcome.contents(wire.PASSED))
+    if passed == len(steps):
+        return None
+    return Verdict(
+        visible_pass=None,
+        hidden_pass=False,
+        timed_out=outcome.ending == wire.TIMED_OUT,
+        failure=_failure(outcome, steps[min(passed, len(tests))], limit_seconds),
+    )
 
 
 def _failure(outcome: Outcome, test: str, limit_seconds: float) -> str:

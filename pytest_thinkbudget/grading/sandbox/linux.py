@@ -3,6 +3,7 @@
 Only the file rules of Landlock's first version are relied on, so any kernel that has it will do.
 """
 
+import contextlib
 import errno
 import fcntl
 import functools
@@ -47,6 +48,8 @@ def syscall_filter() -> bytes:
         return seccomp.Arg(index, seccomp.EQ, value)
 
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+    with contextlib.suppress(OSError):  # libseccomp 2.5 added this; the kernel loads a tree faster
+        rules.set_attr(seccomp.Attr.CTL_OPTIMIZE, 2)
     allow = functools.partial(rules.add_rule, seccomp.ALLOW)
     for name in _ALLOWED.split():
         if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) != -1:

@@ -26,7 +26,7 @@ def assemble(
     fenced: tuple[str, ...], unfenced: str, function: str | None, signature: str
 ) -> CodeType:
     """The last piece that defines the function, with the helpers that it needs from the others."""
-    sources = [textwrap.dedent(block) for block in fenced]
+    sources = [textwrap.dedent(block) if block[0].isspace() else block for block in fenced]
     if len(sources) == 1 and not unfenced and _defines(sources[0], function):
         return compile(sources[0], _FILE, "exec")
     if unfenced:

@@ -9,7 +9,7 @@ import types
 import warnings
 from typing import Any
 
-from . import inputs, wire
+from . import wire
 from .assemble import NoCodeError, assemble, bound_names
 from .behaviour import probe
 
@@ -27,11 +27,8 @@ def preload(library: str | None) -> None:
     ast.parse("pass")
     if library == "numpy":
         importlib.import_module("numpy.random").seed(0)
-    # Hypothesis draws constants from any module of ours that it can see.
-    for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
-        del sys.modules[name]
     if library == "hypothesis":
-        inputs.generate([([1], "a", 0.5)])
+        _generate([([1], "a", 0.5)])  # loads all that it imports on first use
 
 
 def run(job: dict[str, Any], report: wire.Report) -> None:
@@ -40,8 +37,7 @@ def run(job: dict[str, Any], report: wire.Report) -> None:
             for source in job["sources"]:
                 report.add(wire.RESULT, _compile_task_code(source))
         case "generate":
-            # One by one, so that no two share a list that a call might change.
-            drawn = [marshal.dumps(arguments) for arguments in inputs.generate(job["examples"])]
+            drawn = _generate(job["examples"])
             report.add(wire.RESULT, b"%d" % len(drawn))
             report.add(wire.RESULT, marshal.dumps(drawn))
         case "test":
@@ -61,6 +57,17 @@ def describe(error: BaseException) -> bytes:
     return f"{line} {text}".encode(errors="backslashreplace")
 
 
+def _generate(examples: list[tuple[Any, ...]]) -> list[bytes]:
+    from .inputs import generate
+
+    # Hypothesis mixes in constants from the source of any loaded module that it takes for local.
+    for name, module in sys.modules.items():
+        if name.startswith(f"{__package__}."):
+            module.__file__ = None
+    # One by one, so that no two inputs share a list that a call might change.
+    return [marshal.dumps(arguments) for arguments in generate(examples)]
+
+
 def _compile_task_code(source: str) -> bytes:
     """Also proves that the modules which it imports can be had here."""
     tree = ast.parse(source, _TEST_FILE)
@@ -72,8 +79,7 @@ def _compile_task_code(source: str) -> bytes:
 def _test(
     report: wire.Report,
     *,
-    fenced: tuple[str, ...],
-    unfenced: str,
+    answer: tuple[tuple[str, ...], str] | bytes,
     function: str | None,
     signature: str,
     preamble: bytes,
@@ -85,7 +91,11 @@ def _test(
     execute, note = exec, report.add
     loaded_setup = marshal.loads(setup)[0]
     loaded_tests = [marshal.loads(test) for test in tests]
-    code = assemble(fenced, unfenced, function, signature)
+    if isinstance(answer, bytes):
+        code = marshal.loads(answer)
+    else:
+        code = assemble(*answer, function, signature)
+        note(wire.RESULT, marshal.dumps(code))  # so that its next child need not compile it
 
     module = sys.modules["answer"] = types.ModuleType("answer")
     namespace = vars(module)

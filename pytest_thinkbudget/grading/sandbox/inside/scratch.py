@@ -1,7 +1,7 @@
 """The one folder that an answer may write to."""
 
 # pathlib would make the server larger, and so every fork slower.
-# ruff: noqa: PTH
+# ruff: noqa: PTH101, PTH104, PTH106, PTH108, PTH112, PTH118
 
 import os
 

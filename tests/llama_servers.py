@@ -14,11 +14,15 @@ EXACT = ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"
 START_SECONDS = 120
 
 
+def give_up(reason):
+    """These tests may skip on a developer's machine, but never in CI."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 class LlamaServerProcess:
     def __init__(self, model, *flags, context=4096):
         program = shutil.which("llama-server")
         if program is None:
-            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
             give_up("needs llama-server on PATH, such as that of conda-forge's llama.cpp")
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))

@@ -293,7 +293,7 @@ class Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         with contextlib.suppress(OSError):
             while pinging:
-                self.send_chunk(": ping\n\n")
+                self.send_chunk(': ping\n\ndata: {"choices": [{"delta": {}}]}\n\n')
                 time.sleep(0.05)
             self.connection.recv(1)
         self.server.hung_up.set()

@@ -1,7 +1,9 @@
 """A real llama-server on tiny F32 models, against the local engine on the same files."""
 
+from importlib.util import find_spec
+
 import pytest
-from llama_servers import LlamaServerProcess
+from llama_servers import LlamaServerProcess, give_up
 from tiny_models import write_model
 
 from pytest_thinkbudget.engine.backend import Stretch
@@ -32,6 +34,20 @@ def server(model):
     process.stop()
 
 
+@pytest.fixture
+def local_engine(engine, monkeypatch):
+    """With the server's arithmetic: an F16 cache would flip a near tie now and then."""
+    if not find_spec("llama_cpp"):
+        give_up("needs llama-cpp-python, the [llama] extra")
+    import llama_cpp
+
+    params = llama_cpp.llama_context_default_params()
+    params.type_k = params.type_v = llama_cpp.GGML_TYPE_F32
+    params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    monkeypatch.setattr(llama_cpp, "llama_context_default_params", lambda: params)
+    return lambda model: engine(model, threads=1, **LIMITS)
+
+
 def texts_and_counts(got):
     assert not [delivery.error for delivery in got.values() if delivery.error]
     names = ("answer", "thought", "trace", "finish", "tokens", "think_tokens", "prompt_tokens")
@@ -39,16 +55,18 @@ def texts_and_counts(got):
 
 
 @pytest.mark.parametrize("piece_tokens", [llama_server.PIECE_TOKENS, 7])
-def test_a_sweep_equals_the_local_engines(model, server, engine, sweep, monkeypatch, piece_tokens):
+def test_a_sweep_equals_the_local_engines(
+    model, server, engine, local_engine, sweep, monkeypatch, piece_tokens
+):
     monkeypatch.setattr(llama_server, "PIECE_TOKENS", piece_tokens)
-    remote, local = engine(server, **LIMITS), engine(model, threads=1, **LIMITS)
+    remote, local = engine(server, **LIMITS), local_engine(model)
     got, expected = sweep(remote, *JOBS), sweep(local, *JOBS)
     assert texts_and_counts(got) == texts_and_counts(expected)
     assert remote.generated_tokens == local.generated_tokens
     assert (remote.info.backend, remote.info.name) == ("llama-server", "tiny.gguf")
 
     replies = [delivery.reply for delivery in expected.values()]
-    assert {reply.finish for reply in replies} >= {"cut_off", "stop"}
+    assert {reply.finish for reply in replies} == {"cut_off", "forced", "stop"}
     assert any(b"\xc2" <= reply.trace[-4:-3] <= b"\xf4" for reply in replies), (
         "a cut in a character"
     )
@@ -84,13 +102,15 @@ def test_a_sequence_can_fill_the_context_and_is_never_shifted(server):
         backend.close()
 
 
-def test_the_bos_token_that_the_template_route_strips_is_put_back(tmp_path, engine, sweep, request):
+def test_the_bos_token_that_the_template_route_strips_is_put_back(
+    tmp_path, engine, local_engine, sweep, request
+):
     model = write_model(tmp_path / "tiny.gguf")
     server = LlamaServerProcess(model, "--override-kv", "tokenizer.ggml.add_bos_token=bool:true")
     request.addfinalizer(server.stop)
     # This model's template starts with the BOS token's text, so the prompt is the same either way.
     got = sweep(engine(server, **LIMITS), JOBS[0])
-    assert texts_and_counts(got) == texts_and_counts(sweep(engine(model, **LIMITS), JOBS[0]))
+    assert texts_and_counts(got) == texts_and_counts(sweep(local_engine(model), JOBS[0]))
 
 
 def test_a_key_is_asked_for_and_used(tmp_path, engine, sweep, monkeypatch, request):
@@ -100,3 +120,13 @@ def test_a_key_is_asked_for_and_used(tmp_path, engine, sweep, monkeypatch, reque
         engine(server)
     monkeypatch.setenv("THINKBUDGET_API_KEY", "made-up")
     assert sweep(engine(server, **LIMITS), JOBS[0])[0, 8].reply.tokens > 0
+
+
+def test_slots_that_share_a_context_take_turns_when_it_runs_out(tmp_path, engine, sweep, request):
+    server = LlamaServerProcess(write_model(tmp_path / "tiny.gguf"), "--kv-unified", context=512)
+    request.addfinalizer(server.stop)
+    jobs = [Job(task=str(n), prompt=f"{n}" * 170, budgets=(100,)) for n in range(6)]
+    got = sweep(engine(server, answer_limit=100), *jobs)
+    assert "Context size has been exceeded" in server.log.read_text(errors="replace")
+    alone = sweep(engine(server, answer_limit=100, parallel=1), *jobs)
+    assert texts_and_counts(got) == texts_and_counts(alone)

@@ -8,7 +8,7 @@ from pytest_thinkbudget.engine.backends.servers.server import Event
 from pytest_thinkbudget.engine.families import FAMILIES, Family
 from pytest_thinkbudget.engine.settings import Settings
 
-# A stream has at most an event for each token, and a few that carry no text.
+# A stream has at most one event with text for each token, and a few for markers that it adds.
 _SPARE_EVENTS = 16
 
 
@@ -49,6 +49,11 @@ class Chunk(Event):
     choices: list[_Choice] | None = None
     usage: Usage | None = None
 
+    @property
+    def has_output(self) -> bool:
+        deltas = [choice.delta for choice in self.choices or [] if choice.delta]
+        return any(delta.content or delta.reasoning or delta.reasoning_content for delta in deltas)
+
 
 @dataclass(frozen=True)
 class Parted:
@@ -74,11 +79,10 @@ class ChatStream:
         self.usage = chunk.usage or self.usage
         for choice in chunk.choices or []:
             delta = choice.delta or _Delta()
-            content, reasoning = delta.content or "", delta.reasoning or delta.reasoning_content
-            self.content += content
-            self.reasoning += reasoning or ""
+            self.content += delta.content or ""
+            self.reasoning += delta.reasoning or delta.reasoning_content or ""
             self.finish = choice.finish_reason or self.finish
-            self._events_left -= bool(content or reasoning)
+        self._events_left -= chunk.has_output
         return not self.overran
 
 

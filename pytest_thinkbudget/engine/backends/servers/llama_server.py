@@ -1,6 +1,9 @@
 """llama.cpp's llama-server."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Self
 from urllib.parse import urlencode
 
@@ -8,6 +11,7 @@ import msgspec
 
 from pytest_thinkbudget.engine.backend import Message
 from pytest_thinkbudget.engine.backends.servers.dialect import Completion, Dialect, Tokens
+from pytest_thinkbudget.engine.backends.servers.failures import FaultError
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
 from pytest_thinkbudget.engine.settings import Settings
 
@@ -61,9 +65,35 @@ class _Completed(msgspec.Struct):
     completion_probabilities: list[_Score] = []
 
 
+class _Room:
+    """By default the slots share one context, which the server reveals only by running out."""
+
+    def __init__(self) -> None:
+        self._is_shared = False
+        self._used_tokens = 0
+        self._freed = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def take(self, tokens: int, context_tokens: int) -> AsyncIterator[None]:
+        while self._is_shared and self._used_tokens and self._used_tokens + tokens > context_tokens:
+            self._freed.clear()
+            await self._freed.wait()
+        self._used_tokens += tokens
+        try:
+            yield
+        except FaultError as error:
+            self._is_shared |= "Context size has been exceeded" in str(error)
+            raise
+        finally:
+            self._used_tokens -= tokens
+            self._freed.set()
+
+
+@dataclass
 class LlamaServer(Dialect):
     kind = "llama-server"
     scores_cheaply = False  # a softmax over the vocabulary for each token, on one CPU thread
+    _room: _Room = field(default_factory=_Room)
 
     @classmethod
     async def open(cls, listing: Listing, settings: Settings) -> Self:
@@ -93,10 +123,11 @@ class LlamaServer(Dialect):
     async def _request(
         self, prompt: Sequence[int], max_tokens: int, sampling: Mapping[str, float], scored: bool
     ) -> Completion:
+        count = min(max_tokens, PIECE_TOKENS)
         body = {
             "model": self.model,
             "prompt": prompt,
-            "n_predict": min(max_tokens, PIECE_TOKENS),
+            "n_predict": count,
             "n_probs": int(scored),
             "return_tokens": True,
             "cache_prompt": True,
@@ -104,7 +135,8 @@ class LlamaServer(Dialect):
             **sampling,
             **_NEUTRAL,
         }
-        reply = await self.server.ask_once("/completion", _Completed, body)
+        async with self._room.take(len(prompt) + count, self.context_tokens):
+            reply = await self.server.ask_once("/completion", _Completed, body)
         if reply.truncated:
             raise self.server.fault("ran out of context, or shifted it")
         logprobs = _last_logprobs(reply.tokens, reply.completion_probabilities)

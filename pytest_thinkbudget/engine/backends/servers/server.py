@@ -26,6 +26,11 @@ class Event(msgspec.Struct, kw_only=True):
 
     error: object = None
 
+    @property
+    def has_output(self) -> bool:
+        """Events that only keep the connection alive are no sign of progress."""
+        raise NotImplementedError
+
 
 E = TypeVar("E", bound=Event)
 
@@ -69,11 +74,12 @@ class Server:
                 for line in lines:
                     field, _, data = line.partition(b":")
                     if field != b"data" or data.strip() in (b"", b"[DONE]"):
-                        continue  # a keep-alive comment is no progress
+                        continue
                     event = self._decode(data, shape)
                     if event.error:
                         raise self.fault(f"failed during its reply: {self._quote(data)}")
-                    self._note_progress(watch)
+                    if event.has_output:
+                        self._note_progress(watch)
                     if not take(event):
                         return
 
@@ -147,8 +153,6 @@ class Server:
                 "--think-parallel, or try later.",
                 seconds,
             )
-        if "context size" in reason.lower():  # llama-server's slots may share one context
-            return failures.FaultError(f"{message} Raise its -c, or lower --think-parallel.")
         return failures.FaultError(f"{message} Look at its log.")
 
     def _describe(self, error: Exception) -> str:

@@ -48,6 +48,10 @@ class _Chunk(Event):
     choices: list[_Choice] = msgspec.field(default_factory=list)
     usage: _Usage | None = None
 
+    @property
+    def has_output(self) -> bool:
+        return any(choice.token_ids for choice in self.choices)
+
 
 class Vllm(Dialect):
     kind = "vllm"

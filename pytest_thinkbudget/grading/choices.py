@@ -2,9 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 
-from pytest_thinkbudget.grading.statements import last_lines, statements, unstyled
+from pytest_thinkbudget.grading.statements import (
+    MAX_STATEMENT_CHARACTERS,
+    last_lines,
+    statements,
+    unstyled,
+)
 from pytest_thinkbudget.grading.text import normalized
 
 _DECORATION = re.compile(r"[*_`$\"]|\\boxed|\\[()\[\]]|[{}]")
@@ -36,14 +42,18 @@ def read_choice(reply: str, choices: Sequence[str]) -> str | None:
     lines = last_lines(reply)
     if not lines:
         return None
-    named = set() if _DENIAL.search(lines[0]) else _named_letters(lines[0], options)
-    if named:
+    sentence = re.split(r"(?<=\w{3}[.!?]) ", lines[0])[-1]
+    if not _DENIAL.search(sentence) and (named := _named_letters(sentence, options)):
         return _only(named)
-    # With no statement, a reply may still open or close on its choice, unless it lists several.
-    ends = (lines[0], reply.strip().partition("\n")[0][:1000])
-    if len({letter for line in lines for letter in _label(line, options)}) > 1:
+    # With no statement, a reply may still set its choice on a line of its own: the first, the
+    # last, or one that a colon leads up to. One that lists several has chosen none.
+    opening = reply.lstrip()[:MAX_STATEMENT_CHARACTERS].partition("\n")[0]
+    led_up_to = [line for line, before in pairwise(lines) if before.rstrip("* ").endswith(":")]
+    if len({letter for line in [opening, *lines] for letter in _label(line, options)}) > 1:
         return None
-    return _only({letter for line in ends for letter in _label(line, options)})
+    return _only(
+        {letter for line in [opening, lines[0], *led_up_to] for letter in _label(line, options)}
+    )
 
 
 def _only(letters: set[str]) -> str | None:

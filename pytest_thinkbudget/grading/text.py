@@ -13,7 +13,7 @@ from pytest_thinkbudget.grading.statements import (
 
 MAX_SHOWN_CHARACTERS = 200
 
-_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2212", "''\"\"--")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _COPULA = re.compile(r" (?:is|are|was|were):? |: ")
 _DOUBT = re.compile(r"(?i)\b(?:not|no|never|neither|or|if)\b|n't|\?")
@@ -21,7 +21,7 @@ _DOUBT = re.compile(r"(?i)\b(?:not|no|never|neither|or|if)\b|n't|\?")
 
 def normalized(text: str) -> str:
     """Without case, spacing, emphasis, quotes around it, or a closing full stop."""
-    text = unicodedata.normalize("NFKC", unstyled(text)).translate(_QUOTES).casefold()
+    text = unicodedata.normalize("NFKC", unstyled(text)).translate(_TYPOGRAPHY).casefold()
     text = " ".join(text.replace("**", "").split())
     return text.lstrip("*_`\"' ").rstrip("*_`\"'.!。 ") or text
 

@@ -1,28 +1,22 @@
-"""A fingerprint of a task, by which a resumed run notices that the task has changed."""
+"""A digest of values, functions included, that is the same in every process."""
 
 import dataclasses
 import functools
 import hashlib
 import inspect
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
 from types import CodeType
 
-from pytest_thinkbudget.tasks.task import Task
-
 _MAX_DEPTH = 12  # also ends the walk through a value that holds itself
 _PLAIN = (str, bytes, int, float, Decimal, Fraction, PurePath, re.Pattern, type(None))
 
 
-def task_hash(task: Task) -> str:
-    """Covers all that affects the prompt or the verdict, and is the same in every process."""
-    described = [
-        _describe(value) if callable(value) else value
-        for name, value in sorted(vars(task).items())
-        if name not in ("id", "reference")
-    ]
+def stable_digest(values: Iterable[object]) -> str:
+    described = [_describe(value) if callable(value) else value for value in values]
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:16]
 
 

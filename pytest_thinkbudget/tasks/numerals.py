@@ -60,6 +60,7 @@ def number_text(match: re.Match[str]) -> str:
 def parse_number(text: str) -> str | None:
     """The `number_text` of a text that is one number, with at most a currency or percent sign."""
     text = _ACCOUNTING.sub(r"-\1", plain_numerals(text).strip())
+    text = f"-{text[:-1]}" if re.fullmatch(r"[\d,]+\.\d+-", text) else text
     text = text.strip("$€£¥ ").removesuffix("%").removeprefix("+").strip()
     if _SPACED_GROUPS.fullmatch(text):
         text = text.replace(" ", "")

@@ -14,6 +14,7 @@ from typing import Any, Literal, get_args
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks.asserts import check_python, check_test, separate_asserts
+from pytest_thinkbudget.tasks.hashing import stable_digest
 from pytest_thinkbudget.tasks.numerals import parse_number
 from pytest_thinkbudget.tasks.prompts import with_choices, with_test
 
@@ -26,10 +27,6 @@ Scalar = str | int | float | Decimal | Fraction
 
 MAX_ID_CHARACTERS = 200
 MAX_CPU_SECONDS = 3600
-
-
-class InvalidTaskError(ThinkBudgetError):
-    """Names the task. A task file puts its own name and line before the message."""
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -93,13 +90,19 @@ class Task:
                 fields["answer"] = _gold(self, self.answer)
             fields["prompt"] = _whole_prompt(self)
         except ThinkBudgetError as error:
-            raise InvalidTaskError(f"task {str(id)[:40]!r}: {error}") from None
+            raise ThinkBudgetError(f"task {str(id)[:40]!r}: {error}") from None
 
     @property
     def asserts(self) -> tuple[str, ...]:
         """The tests that are Python source, the visible one first."""
         visible = (self.visible,) if isinstance(self.visible, str) else ()
         return visible + (() if callable(self.hidden) else self.hidden)
+
+
+def task_hash(task: Task) -> str:
+    """Covers all that affects the prompt or the verdict, so that a resumed run sees a change."""
+    fields = sorted(vars(task).items())
+    return stable_digest(value for name, value in fields if name not in ("id", "reference"))
 
 
 def _text(field: str, value: object) -> str:

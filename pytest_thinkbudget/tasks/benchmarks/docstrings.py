@@ -81,8 +81,8 @@ def _result(text: str, start: int) -> object:
     while working := _ARITHMETIC.match(text, start):  # 19 - 5 - 6 = 8
         start = working.end()
     source = _value_source(text, start)
-    if re.match(r" *[-+*/]", text[start + len(source) :]):
-        return _NO_VALUE  # only the start of a formula
+    if re.match(r" *[-+*/]|\w", text[start + len(source) :]):
+        return _NO_VALUE  # only the start of a formula, or a string with a quote too many
     return _literal(_WORDS.get(source, source))
 
 

@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from pytest_thinkbudget.tasks.benchmarks.corrections import (
-    CPU_SECONDS,
     UNSOUND_EXAMPLES,
+    cpu_seconds,
     repaired_test,
 )
 from pytest_thinkbudget.tasks.benchmarks.docstrings import docstring_asserts
@@ -31,14 +31,16 @@ def mbpp_plus_tasks(data: bytes) -> list[Task]:
 
 def _mbpp_task(suite: str, row: Row, hidden: list[str]) -> Task:
     task_id = f"{row['task_id']:03d}"
+    # One test uses `sys`, and counts on the answer to have imported it.
+    imports = row["test_imports"] + ["import sys"] * ("sys." in row["test_list"][0])
     return Task(
         id=task_id,
         prompt=row["prompt"].strip(),
         visible=row["test_list"][0],
         hidden=hidden,
-        setup="\n".join(row["test_imports"]),
+        setup="\n".join(imports),
         reference=row["code"],
-        cpu_seconds=CPU_SECONDS[suite].get(task_id),
+        cpu_seconds=cpu_seconds(suite, task_id),
     )
 
 
@@ -64,7 +66,7 @@ def _humaneval_task(suite: str, row: Row) -> Task:
         signature=code[start:],
         entry_point=function,
         reference=code + row["canonical_solution"],
-        cpu_seconds=CPU_SECONDS[suite].get(task_id),
+        cpu_seconds=cpu_seconds(suite, task_id),
     )
 
 

@@ -1,7 +1,6 @@
 """Suites of a user's own tasks, from JSON Lines, JSON, YAML or CSV."""
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -62,13 +61,15 @@ def _read(file: Path) -> bytes:
 
 def _decoded(data: bytes) -> str:
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise LineError(
             data.count(b"\n", 0, error.start) + 1,
-            'this is not Unicode text. Save the file as UTF-8 (in Excel, "CSV UTF-8").',
+            'this is not UTF-8 text. Save the file as UTF-8 (in Excel, "CSV UTF-8").',
         ) from None
-    return re.sub(r"\r\r?\n?", "\n", text)
+    text = re.sub(r"\r\r\n|\r\n?", "\n", text)
+    fenced = re.fullmatch(r"(?s)```\w*(\n.*\n)```", text.rstrip())  # as copied from a chat
+    return fenced[1] if fenced else text
 
 
 def _rows(text: str, form: str) -> Iterator[Row]:

@@ -27,7 +27,7 @@ def csv_rows(text: str) -> Iterator[Row]:
     width = max(position for position, cell in enumerate(header, 1) if cell.strip())
     for line, cells in records:
         filled = [cell for cell in cells if cell.strip()]
-        is_comment = len(filled) == 1 and cells[0].startswith("#")
+        is_comment = len(filled) == 1 and cells[0].startswith("# ")
         if not filled or is_comment or cells == header:
             continue
         if any(cell.strip() for cell in cells[width:]):

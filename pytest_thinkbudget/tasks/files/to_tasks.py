@@ -6,7 +6,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks.files.decimals import settle_decimals
+from pytest_thinkbudget.tasks.files.answers import refuse_broken_numbers, settle_decimals
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
 from pytest_thinkbudget.tasks.task import Task
 
@@ -18,6 +18,8 @@ MAX_TOTAL_CHARACTERS = 100_000_000  # only YAML's aliases can get a file this fa
 def rows_to_tasks(rows: Iterable[Row]) -> list[Task]:
     tidy_rows = _tidy_within_limits(rows)
     settle_decimals(tidy_rows)
+    refuse_broken_numbers(tidy_rows)
+    _restore_whole_ids(tidy_rows)
     tasks = []
     first_lines: dict[str, int] = {}
     for position, row in enumerate(tidy_rows, 1):
@@ -54,6 +56,14 @@ def _tidy_within_limits(rows: Iterable[Row]) -> list[Row]:
         given = {name: value for name, value in tidy.items() if value not in (None, "", [])}
         tidy_rows.append(Row(row.line, given, row.may_have_decimal_comma))
     return tidy_rows
+
+
+def _restore_whole_ids(rows: list[Row]) -> None:
+    """A column of whole numbers is often exported as 1.0, 2.0 and so on."""
+    numbered = [row.fields for row in rows if "id" in row.fields]
+    if all(re.fullmatch(r"\d+\.0", str(fields["id"])) for fields in numbered):
+        for fields in numbered:
+            fields["id"] = str(fields["id"]).removesuffix(".0")
 
 
 def _characters(value: object) -> int:

@@ -1,4 +1,4 @@
-"""Decides what the comma or point in a file's numeric answers means."""
+"""Reads a file's answers together, since one alone may not show what it is."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,30 @@ _PUNCTUATED = re.compile(
 )
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SWAP = str.maketrans(",.", ".,")
+_FAILED_CELL = re.compile(r"#[A-Z/0]{2,8}[!?]|#N/A|#{3,}|NaN|nan")
+_ALMOST_NUMBER = re.compile(
+    r"(?i)(?:(?:about|approx\.?|ca\.?|[~≈<>]) ?[-$€£]?\d|-?\d[\d.,]*[ -][a-z]).*"
+    r"|n/a|tbd|-?inf(?:inity)?|[-?]"
+)
+
+
+def refuse_broken_numbers(rows: Sequence[Row]) -> None:
+    """Graded as text, `#DIV/0!` or `about 12` would count every right reply as wrong."""
+    answers = [
+        (row, answer.strip())
+        for row in rows
+        if isinstance(answer := row.fields.get("answer"), str)
+        and row.fields.keys().isdisjoint({"kind", "choices"})
+    ]
+    texts = [(row, answer) for row, answer in answers if parse_number(answer) is None]
+    mostly_numbers = 2 * len(texts) < len(answers)
+    for row, answer in texts:
+        if _FAILED_CELL.fullmatch(answer) or (mostly_numbers and _ALMOST_NUMBER.fullmatch(answer)):
+            raise LineError(
+                row.line,
+                f"the answer {answer[:40]!r} is not a plain number. Write the number alone, or "
+                "set `kind` to text if these very words are the answer.",
+            )
 
 
 def settle_decimals(rows: Sequence[Row]) -> None:

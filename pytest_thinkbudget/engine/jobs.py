@@ -34,7 +34,10 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     flags: tuple[str, ...] = ()  # spilled, reopened, unclosed, context_full
     simulated: bool = False
     cost: Cost = Cost()
-    trace: bytes = b""  # the thought's token ids, packed, so that it can be carried on
+    # These three let another job carry the thought on.
+    trace: bytes = b""  # its token ids, packed
+    thought_ended: bool = False  # by itself, not at a budget or limit
+    thought_cost: Cost = Cost()
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -44,6 +47,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     task: str = ""
     prompt: str
     sample: int = 0
+    repeat: int = 0  # a sampled prompt that one test asks again is a new draw
     budgets: tuple[Budget, ...]
     total_limit: int | None = None  # ends a reply at this many tokens, for `fallback`
     earlier: Reply | None = None  # a reply to this prompt whose thought is carried on
@@ -71,7 +75,7 @@ class ReplySource(Protocol):
     def add(self, job_id: int, job: Job, *, urgent: bool = False) -> None: ...
 
     def cancel(self, job_id: int) -> None:
-        """Drop the job if it has not begun."""
+        """The job's replies are no longer wanted. Some may still be delivered."""
 
     def has_work(self) -> bool: ...
 

@@ -1,0 +1,204 @@
+"""Steps and forks sequences through llama.cpp's batch interface."""
+
+import ctypes
+import hashlib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import llama_cpp as lib
+import numpy as np
+import psutil
+
+from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
+from pytest_thinkbudget.engine.backends.llama.memory import fit
+from pytest_thinkbudget.engine.backends.llama.model import Model, logged_errors
+from pytest_thinkbudget.engine.sampling import Logits, Sampler
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.engine.template import ChatTemplate
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+DEFAULT_PARALLEL = 16
+BATCH_TOKENS = 512
+
+
+@dataclass(slots=True)
+class _Run:
+    stretch: Stretch
+    unfed: Sequence[int]
+    is_scored: bool
+    output: Output = field(default_factory=Output)
+
+
+class LlamaBackend:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            sha256 = pool.submit(_hash_file, path)
+            self._model = model = Model(path, settings.gpu_layers)
+        source = model.chat_template()
+        if source is None:
+            raise ThinkBudgetError(
+                f"{path} has no chat template. Use the GGUF file of a chat or instruct model."
+            )
+        self.info = ModelInfo(
+            name=path.name,
+            backend="llama.cpp",
+            sha256=sha256.result(),
+            runs_on="gpu" if model.uses_gpu else "cpu",
+            version=f"llama-cpp-python {lib.__version__}",
+        )
+        self.context_tokens = model.context_tokens
+        self.start_tokens = [model.bos] if model.wants_bos else []
+        self.chat_template = source
+        self._template = ChatTemplate(
+            source, bos_token=model.detokenize([model.bos]), eos_token=model.detokenize([model.eos])
+        )
+        self._settings = settings
+        self._sampler = Sampler(settings, model.vocabulary_size)
+        self._context: lib.llama_context_p | None = None
+        self._batch = lib.llama_batch_init(BATCH_TOKENS, 0, 1)
+        self._lengths: dict[int, int] = {}
+        self._runs: dict[int, _Run] = {}
+
+    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+        return self._template.render(messages, switches)
+
+    def tokenize(self, text: str) -> list[int]:
+        return self._model.tokenize(text)
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        return self._model.detokenize(tokens)
+
+    def reserve(self, sequence_tokens: int) -> Capacity:
+        self._free_context()
+        wanted = self._settings.parallel or DEFAULT_PARALLEL
+        free_bytes = self._model.free_bytes()
+        capacity = fit(self._model.shape(), sequence_tokens, wanted, free_bytes)
+        params = lib.llama_context_default_params()
+        params.n_ctx = (capacity.sequences - 1) * sequence_tokens + BATCH_TOKENS
+        params.n_seq_max = capacity.sequences
+        params.n_batch = params.n_ubatch = BATCH_TOKENS
+        params.n_outputs_max = capacity.sequences
+        params.n_threads = params.n_threads_batch = self._settings.threads or _physical_cores()
+        # In one cache a fork shares its prefix instead of copying it.
+        params.kv_unified = True
+        self._context = lib.llama_init_from_model(self._model.pointer, params)
+        if not self._context:
+            raise ThinkBudgetError(
+                f"llama.cpp cannot make room for {capacity.parallel} sequences of "
+                f"{sequence_tokens} tokens ({logged_errors()}). Lower --think-parallel, "
+                "--budget or --think-gpu-layers."
+            )
+        return capacity
+
+    def fork(self, source: int, target: int) -> None:
+        lib.llama_memory_seq_cp(lib.llama_get_memory(self._live_context), source, target, -1, -1)
+        self._lengths[target] = self._lengths[source]
+
+    def release(self, sequence: int) -> None:
+        if self._lengths.pop(sequence, 0):
+            lib.llama_memory_seq_rm(lib.llama_get_memory(self._live_context), sequence, -1, -1)
+
+    def start(self, sequence: int, stretch: Stretch) -> None:
+        self._lengths.setdefault(sequence, 0)
+        self._runs[sequence] = _Run(stretch, stretch.feed, stretch.scored)
+
+    def step(self) -> Step:
+        step = Step()
+        sampling = self._fill_batch(step)
+        status = lib.llama_decode(self._live_context, self._batch)
+        if status != 0:
+            raise ThinkBudgetError(
+                f"llama.cpp could not decode (status {status}: {logged_errors()}). Lower "
+                "--think-parallel or --think-gpu-layers."
+            )
+        for (sequence, run), logits in zip(sampling, self._logits(len(sampling)), strict=True):
+            self._sample(sequence, run, logits)
+        for sequence, _, _ in step.work:
+            run = self._runs[sequence]
+            is_full = len(run.output.tokens) == run.stretch.max_tokens
+            if run.output.ended or (is_full and (run.output.tokens or not run.unfed)):
+                step.done.append((sequence, self._runs.pop(sequence).output))
+        return step
+
+    def close(self) -> None:
+        self._free_context()
+        lib.llama_batch_free(self._batch)
+        self._model.close()
+
+    @property
+    def _live_context(self) -> lib.llama_context_p:
+        if self._context is None:
+            raise RuntimeError("reserve() comes first")
+        return self._context
+
+    def _free_context(self) -> None:
+        if self._context:
+            lib.llama_free(self._context)
+        self._context = None
+
+    def _fill_batch(self, step: Step) -> list[tuple[int, _Run]]:
+        """Every run feeds a token; prompts fill what is left. Returns the runs to sample for."""
+        batch = self._batch
+        tokens, positions, sequences, wants_logits = batch.token, batch.pos, batch.seq_id, batch.logits
+        sequence_counts = batch.n_seq_id
+        spare, row = BATCH_TOKENS - len(self._runs), 0
+        sampling = []
+        for sequence, run in self._runs.items():
+            feed, run.unfed = run.unfed[: spare + 1], run.unfed[spare + 1 :]
+            spare -= len(feed) - 1
+            for position, token in enumerate(feed, self._lengths[sequence]):
+                tokens[row], positions[row], wants_logits[row] = token, position, False
+                sequence_counts[row], sequences[row][0] = 1, sequence
+                row += 1
+            self._lengths[sequence] += len(feed)
+            samples = not run.unfed and run.stretch.max_tokens > 0
+            if samples:
+                wants_logits[row - 1] = True
+                sampling.append((sequence, run))
+            step.work.append((sequence, len(feed) - samples, int(samples)))
+        batch.n_tokens = row
+        return sampling
+
+    def _logits(self, rows: int) -> Logits:
+        """A row for each token that asked for one, in the batch's order."""
+        shape = (rows, self._model.vocabulary_size)
+        if not rows:
+            lib.llama_synchronize(self._live_context)  # A GPU's time belongs to this step.
+            return np.empty(shape, np.float32)
+        first = ctypes.addressof(lib.llama_get_logits(self._live_context).contents)
+        floats = (ctypes.c_float * (rows * shape[1])).from_address(first)
+        logits = np.frombuffer(floats, np.float32).reshape(shape)
+        if self._model.banned_tokens:
+            logits[:, self._model.banned_tokens] = -np.inf
+        return logits
+
+    def _sample(self, sequence: int, run: _Run, logits: Logits) -> None:
+        token = self._sampler.choose(logits, run.stretch.seed, self._lengths[sequence])
+        if not np.isfinite(logits[token]):
+            raise ThinkBudgetError(
+                f"{self.info.name} gives logits that are not numbers. The file may be corrupt: "
+                "download it again."
+            )
+        if run.is_scored:
+            logprob, entropy = self._sampler.score(logits, token)
+            run.output.logprobs.append(logprob)
+            run.output.entropies.append(entropy)
+        run.is_scored |= token == run.stretch.scored_after
+        run.output.tokens.append(token)
+        run.output.ended = self._model.ends_turn(token)
+        run.unfed = (token,)
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _physical_cores() -> int:
+    """llama.cpp's threads wait for each other, so more of them than cores is much slower."""
+    process = psutil.Process()
+    physical = psutil.cpu_count(logical=False) or 1
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else physical
+    return min(physical, allowed)

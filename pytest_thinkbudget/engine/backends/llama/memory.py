@@ -1,0 +1,53 @@
+"""How many sequences fit in memory."""
+
+from dataclasses import dataclass
+
+from pytest_thinkbudget.engine.backend import Capacity
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+GIB = 2**30
+# Left for llama.cpp's work buffers, pytest and the sandbox.
+HEADROOM_BYTES = int(1.5 * GIB)
+MOST_SEQUENCES = 256  # llama.cpp's own limit
+_KV_ELEMENT_BYTES = 2
+_STATE_ELEMENT_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes in a model's metadata that decide what a sequence takes."""
+
+    layers: int
+    kv_heads: int
+    key_length: int
+    value_length: int
+    attention_interval: int = 1  # a hybrid has one attention layer in this many
+    state_elements: int = 0  # of each recurrent layer
+
+    def sequence_bytes(self, tokens: int) -> int:
+        attending = self.layers // self.attention_interval
+        recurrent = self.layers - attending if self.attention_interval > 1 else self.layers
+        per_token = attending * self.kv_heads * (self.key_length + self.value_length)
+        state = recurrent * self.state_elements
+        return tokens * per_token * _KV_ELEMENT_BYTES + state * _STATE_ELEMENT_BYTES
+
+
+def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
+    """As many as `wanted` in flight, each with room for its longest reply, or as many as fit."""
+    each = shape.sequence_bytes(tokens)
+    room = (free_bytes - HEADROOM_BYTES) // each
+    # One more sequence than are in flight holds a fork; the preamble's takes next to nothing.
+    parallel = min(wanted, room - 1, MOST_SEQUENCES - 2)
+    need = f"{tokens} tokens take {each / GIB:.2f} GiB a sequence, and {free_bytes / GIB:.1f} GiB"
+    if parallel < 1:
+        raise ThinkBudgetError(
+            f"The replies do not fit in memory: {need} is free. Lower --budget, "
+            "--think-thought-limit or --think-answer-limit, or close other programs."
+        )
+    note = None
+    if parallel < wanted:
+        note = (
+            f"Decoding {parallel} sequences at once, not {wanted}: {need} is free. "
+            f"Pass --think-parallel {parallel} to repeat this run exactly."
+        )
+    return Capacity(parallel, parallel + 2, tokens, note)

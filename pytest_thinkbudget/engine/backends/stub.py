@@ -1,0 +1,158 @@
+"""A deterministic token-level model, so that the real forcing code runs without a real model.
+
+It thinks for varied lengths, answers better the more of its thought it has finished, sometimes
+never stops thinking, and sometimes passes only the visible test. Its figures mean nothing.
+"""
+
+import hashlib
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
+from pytest_thinkbudget.engine.jobs import Job, Script
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+
+# A token is four bytes of UTF-8. Bytes that UTF-8 never uses pad it and mark control tokens.
+_PADDING = b"\xff"
+_CONTROLS = {
+    text: b"\xfe%c\xff\xff" % number
+    for number, text in enumerate(["<think>", "</think>", "<|end|>", "<|turn|>"])
+}
+_CONTROL_PATTERN = re.compile(f"({'|'.join(map(re.escape, _CONTROLS))})")
+
+
+def _tokenize(text: str) -> list[int]:
+    packed = b""
+    for piece in _CONTROL_PATTERN.split(text):
+        data = _CONTROLS.get(piece) or piece.encode()
+        packed += data + _PADDING * (-len(data) % 4)
+    return array("I", packed).tolist()
+
+
+_OPENER, _CLOSER, _END = _tokenize("<think></think><|end|>")
+_MUSING = _tokenize(
+    "This thought is SIMULATED. Let me restate the question, try a small case, and check it "
+    "against what is asked. Hmm, that may miss an edge case, so I will go over it once more.\n"
+)
+_NO_SCRIPT = Script(right="This answer is SIMULATED.", wrong=("This guess is SIMULATED.",))
+_RUNAWAY_SHARE = 0.05
+
+
+@dataclass
+class _Sequence:
+    thought_tokens: int | None = None  # None until the thought opens
+    is_closed: bool = False
+    answer_tokens: int = 0
+
+
+class StubBackend:
+    info = ModelInfo(name="stub", backend="stub", simulated=True)
+    context_tokens = 1_000_000
+    start_tokens = ()
+    chat_template = ""
+
+    def __init__(self, settings: Settings) -> None:
+        self._parallel = settings.parallel or 8
+        self._sequences: dict[int, _Sequence] = {}
+        self._started: dict[int, Stretch] = {}
+
+    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+        turns = "".join(f"<|turn|>{message['content']}" for message in messages)
+        return f"{turns}<|turn|><think>" + ("" if switches["enable_thinking"] else "</think>")
+
+    def tokenize(self, text: str) -> list[int]:
+        return _tokenize(text)
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        data = array("I", tokens).tobytes()
+        for text, control in _CONTROLS.items():
+            data = data.replace(control, text.encode())
+        return data.replace(_PADDING, b"").decode(errors="replace")
+
+    def reserve(self, sequence_tokens: int) -> Capacity:
+        return Capacity(self._parallel, self._parallel + 2, self.context_tokens)
+
+    def fork(self, source: int, target: int) -> None:
+        self._sequences[target] = replace(self._sequences[source])
+
+    def release(self, sequence: int) -> None:
+        self._sequences.pop(sequence, None)
+
+    def start(self, sequence: int, stretch: Stretch) -> None:
+        self._started[sequence] = stretch
+
+    def step(self) -> Step:
+        step = Step()
+        for number, stretch in self._started.items():
+            sequence = self._sequences.setdefault(number, _Sequence())
+            _read(sequence, list(stretch.feed))
+            output = _generate(sequence, stretch) if stretch.max_tokens else Output()
+            read = len(stretch.feed) - bool(output.tokens)
+            step.work.append((number, read, len(output.tokens)))
+            step.done.append((number, output))
+        self._started.clear()
+        return step
+
+    def close(self) -> None:
+        self._sequences.clear()
+
+
+def _read(sequence: _Sequence, feed: list[int]) -> None:
+    if sequence.thought_tokens is None:
+        if _OPENER not in feed:
+            return
+        sequence.thought_tokens = 0
+        feed = feed[feed.index(_OPENER) + 1 :]
+    if not sequence.is_closed:
+        sequence.is_closed = _CLOSER in feed
+        sequence.thought_tokens += feed.index(_CLOSER) if sequence.is_closed else len(feed)
+
+
+def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
+    job = stretch.job
+    difficulty, runaway, luck, slip = _draws(job.prompt, stretch.seed)
+    needed = int(40 * 2 ** (3.5 * difficulty + 2.5 * luck))
+    thought = sequence.thought_tokens or 0
+    output = Output()
+    if not sequence.is_closed:
+        count = stretch.max_tokens
+        if runaway >= _RUNAWAY_SHARE:
+            count = min(count, needed - thought)
+        offset = thought % len(_MUSING)
+        output.tokens = (_MUSING * (count // len(_MUSING) + 2))[offset : offset + count]
+        if count == stretch.max_tokens:
+            sequence.thought_tokens = thought + count - 1  # the last one will be fed again
+            return output
+        output.tokens.append(_CLOSER)
+        thought = sequence.thought_tokens = thought + count
+        sequence.is_closed = True
+    margin = 0.55 + 0.33 * min(1, thought / needed) - (0.85 * difficulty + 0.15 * slip)
+    whole = [*_tokenize(_choose_answer(job, margin, slip)), _END]
+    answer = whole[sequence.answer_tokens :][: stretch.max_tokens - len(output.tokens)]
+    sequence.answer_tokens += len(answer)
+    output.tokens += answer
+    output.ended = sequence.answer_tokens == len(whole)
+    doubt = max(0.02, 0.25 - 0.4 * margin + 0.2 * luck)
+    output.logprobs, output.entropies = [-doubt] * len(answer), [2 * doubt] * len(answer)
+    return output
+
+
+def _choose_answer(job: Job, margin: float, slip: float) -> str:
+    script = job.script or _NO_SCRIPT
+    if margin > 0:
+        return script.right
+    if script.visible_only and slip < 0.35:
+        return script.visible_only
+    return script.wrong[int(slip * 1000) % len(script.wrong)]
+
+
+@lru_cache(maxsize=256)
+def _draws(prompt: str, seed: int | None) -> tuple[float, ...]:
+    """Four numbers from 0 to 1: the first belongs to the task, the others to this sample."""
+    task = hashlib.sha256(prompt.encode()).digest()
+    sample = hashlib.sha256(task + str(seed).encode()).digest()
+    pairs = (task[:2], sample[:2], sample[2:4], sample[4:6])
+    return tuple(int.from_bytes(pair) / 65536 for pair in pairs)

@@ -1,0 +1,126 @@
+"""One sequence's history, and the steps that forcing asks the scheduler to take."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.energy.ledger import Account, Phase
+from pytest_thinkbudget.engine.backend import Output, Stretch
+from pytest_thinkbudget.engine.jobs import Job, Reply
+
+Part = tuple[Account, Phase, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Decode:
+    """Run a stretch on this sequence. The scheduler sends back its Output."""
+
+    stretch: Stretch
+    reading: Account
+    generating: Account
+
+
+@dataclass(frozen=True, slots=True)
+class Fork:
+    """Copy this sequence now, and let `steps` go on with the copy."""
+
+    steps: "Steps[None]"
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    """A finished reply, whose cost is known once the meter has ticked."""
+
+    budgets: list[Budget]
+    reply: Reply
+    parts: list[Part]
+    carried_share: float  # of the earlier reply's thought
+
+
+T = TypeVar("T")
+Steps = Generator[Decode | Fork | Deliver, Any, T]
+
+
+@dataclass(slots=True)
+class Branch:
+    job: Job
+    seed: int | None
+    unfed: list[int] = field(default_factory=list)  # next in the text, not yet in the sequence
+    length: int = 0  # of the text, unfed tokens included
+    tokens: list[int] = field(default_factory=list)  # the generated ones
+    carried: int = 0  # how many of them came from an earlier reply
+    ended: bool = False
+    logprobs: list[float] = field(default_factory=list)  # of the last tokens
+    entropies: list[float] = field(default_factory=list)
+    reads: list[Part] = field(default_factory=list)
+    spans: list[tuple[Account, int, int]] = field(default_factory=list)  # over `tokens`
+
+    def copy(self) -> "Branch":
+        return replace(
+            self,
+            unfed=self.unfed[:],
+            tokens=self.tokens[:],
+            logprobs=[],
+            entropies=[],
+            reads=self.reads[:],
+            spans=self.spans[:],
+        )
+
+    def append(self, tokens: list[int]) -> None:
+        self.unfed += tokens
+        self.length += len(tokens)
+
+    def read(self, phase: Phase | None, *, keep: int = 0) -> Steps[None]:
+        """Feed all but the last `keep` unfed tokens. With no phase, no reply pays for it."""
+        count = len(self.unfed) - keep
+        if count > 0:
+            feed, self.unfed = self.unfed[:count], self.unfed[count:]
+            reading = Account("replies")
+            yield Decode(Stretch(self.job, feed, 0), reading, reading)
+            if phase:
+                self.reads.append((reading, phase, 1.0))
+
+    def generate(
+        self, max_tokens: int, phase: Phase, *, scored: bool, scored_after: int | None = None
+    ) -> Steps[None]:
+        """`phase` is that of the unfed tokens, which are read first."""
+        stretch = Stretch(self.job, self.unfed, max_tokens, self.seed, scored, scored_after)
+        generating = Account("replies")
+        reading = Account("replies") if len(self.unfed) > 1 else generating
+        output: Output = yield Decode(stretch, reading, generating)
+        if reading is not generating:
+            self.reads.append((reading, phase, 1.0))
+        self.spans.append((generating, len(self.tokens), len(self.tokens) + len(output.tokens)))
+        self.tokens += output.tokens
+        self.length += len(output.tokens)
+        self.unfed = output.tokens[-1:]
+        self.ended = output.ended
+        if len(output.logprobs) < len(output.tokens):
+            self.logprobs, self.entropies = [], []
+        self.logprobs += output.logprobs
+        self.entropies += output.entropies
+
+    def carry(self, tokens: list[int], *, ended: bool) -> None:
+        """Take these tokens from an earlier reply, as if they had just been generated."""
+        self.append(tokens)
+        self.tokens += tokens
+        self.carried += len(tokens)
+        self.ended = ended
+
+    def drop_last(self) -> None:
+        """Keep the token that ended the turn out of the text. It still counts as generated."""
+        self.unfed.pop()
+        self.length -= 1
+        self.ended = False
+
+    def parts(self, answer_start: int, answer_stop: int) -> list[Part]:
+        """Who pays for what, given which of the generated tokens are the answer."""
+        parts = self.reads[:]
+        for account, start, stop in self.spans:
+            share = max(0, min(stop, answer_stop) - max(start, answer_start)) / (stop - start)
+            if share > 0:
+                parts.append((account, "answer", share))
+            if share < 1:
+                parts.append((account, "thought", 1 - share))
+        return parts

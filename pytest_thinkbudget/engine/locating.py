@@ -1,0 +1,57 @@
+"""What --think-model names, and where that is."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+ModelKind = Literal["stub", "file", "hub", "server", "recording"]
+
+_FORMS = "Give stub, FILE.gguf, hf:OWNER/REPO/FILE.gguf, a server's URL, or a FILE.jsonl of replies."
+
+
+def model_kind(model: str) -> ModelKind:
+    if model == "stub":
+        return "stub"
+    if model.startswith("hf:"):
+        return "hub"
+    if model.lower().startswith(("http://", "https://")):
+        return "server"
+    return "recording" if model.lower().endswith(".jsonl") else "file"
+
+
+def locate(model: str) -> str:
+    """The model as the engine opens it. A file on the hub is downloaded first, once."""
+    kind = model_kind(model)
+    if kind == "stub":
+        return model
+    if kind == "server":
+        from pytest_thinkbudget.engine.backends.servers.address import check_urls
+
+        check_urls(model)
+        return model
+    if kind != "hub" and not Path(model).expanduser().is_file():
+        raise ThinkBudgetError(f"The model file {model} does not exist. {_FORMS}")
+    if kind != "recording" and not find_spec("llama_cpp"):
+        raise ThinkBudgetError(
+            "A GGUF model needs llama-cpp-python, which is not installed. Install the [llama] "
+            "extra: run pip install '.[llama]' in the checkout, or pip install llama-cpp-python."
+        )
+    return _download(model) if kind == "hub" else str(Path(model).expanduser().resolve())
+
+
+def _download(model: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    parts = model.removeprefix("hf:").split("/", 2)
+    if len(parts) != 3 or not all(parts) or not parts[2].lower().endswith(".gguf"):
+        raise ThinkBudgetError(f"{model} does not name a file on the hub. {_FORMS}")
+    owner, repository, file = parts
+    try:
+        return hf_hub_download(f"{owner}/{repository}", file)
+    except Exception as error:  # Its errors come from several libraries and share no base.
+        raise ThinkBudgetError(
+            f"Cannot download {model}: {' '.join(str(error).split())} Check the name and the "
+            "network, set HF_TOKEN for a gated model, or pass a local FILE.gguf."
+        ) from error

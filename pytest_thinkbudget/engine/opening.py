@@ -1,0 +1,48 @@
+"""Opens the back end that the settings name, and puts the scheduler and a ledger around it."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_thinkbudget.energy.ledger import Ledger
+from pytest_thinkbudget.energy.opening import open_ledger
+from pytest_thinkbudget.engine.backend import Backend
+from pytest_thinkbudget.engine.backends.stub import StubBackend
+from pytest_thinkbudget.engine.families import PROMPTED, THINK, detect_family
+from pytest_thinkbudget.engine.forcing import Forcing
+from pytest_thinkbudget.engine.jobs import ReplySource
+from pytest_thinkbudget.engine.locating import model_kind
+from pytest_thinkbudget.engine.scheduler import Scheduler
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+
+
+def open_engine(settings: Settings) -> tuple[ReplySource, Ledger]:
+    """Back ends are imported here, when chosen, because their libraries are slow to load."""
+    kind = model_kind(settings.model)
+    if kind == "stub":
+        return schedule(StubBackend(settings), settings)
+    if kind == "server":
+        from pytest_thinkbudget.engine.backends.servers.chat import ChatServer
+        from pytest_thinkbudget.engine.backends.servers.connect import connect
+
+        server = connect(settings)
+        if isinstance(server, ChatServer):
+            return server, ledger_for(server.info, settings)
+        return schedule(server, settings)
+    from pytest_thinkbudget.engine.backends.llama.backend import LlamaBackend
+
+    return schedule(LlamaBackend(Path(settings.model), settings), settings)
+
+
+def schedule(backend: Backend, settings: Settings) -> tuple[Scheduler, Ledger]:
+    # The stub knows one way to think, whatever the overrides say.
+    family = THINK if backend.info.simulated else detect_family(backend, settings)
+    closer = None if family is PROMPTED else family.closer
+    info = replace(backend.info, family=family.name, close_marker=closer)
+    forcing = Forcing(backend, family, settings)
+    ledger = ledger_for(info, settings)
+    return Scheduler(backend, forcing, ledger, info), ledger
+
+
+def ledger_for(info: ModelInfo, settings: Settings) -> Ledger:
+    return open_ledger(settings.meter, info.runs_on, info.simulated)

@@ -1,0 +1,105 @@
+"""A prompt's tokens with thinking on and off, and the tokens that close a thought."""
+
+import re
+from functools import cache
+
+from pytest_thinkbudget.engine.backend import Backend, Message
+from pytest_thinkbudget.engine.families import PROMPTED, SWITCHES_OFF, SWITCHES_ON, Family
+from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+PROMPTED_OPENING = "Let me think this through step by step first.\n\n"
+PROMPTED_CLOSING = "\n\nHere is my final answer.\n"
+
+# What a tokenizer could take for a control token, or a template for a switch or a marker.
+_MARKER_LIKE = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Za-z_]{3,30}\]|/no_?think|/think")
+# Noncharacters, which Unicode sets aside for a program's own use, stand in for such text.
+_STAND_IN = re.compile("\ufdd0([0-9]+)\ufdd1")
+_PROBE = "\ufdd2"
+
+
+class Prompter:
+    """With thinking on, a prompt always ends inside an open thought; with it off, never."""
+
+    def __init__(self, backend: Backend, family: Family, settings: Settings) -> None:
+        self._backend = backend
+        self._family = family
+        self._system = settings.system
+        self._is_control = cache(lambda text: len(backend.tokenize(text)) == 1)
+        self._off_system = settings.system
+        if family is PROMPTED:
+            self._on_switches = SWITCHES_OFF
+            self._on_ending, self._off_ending = PROMPTED_OPENING, ""
+            closing = PROMPTED_CLOSING
+        else:
+            self._on_switches = SWITCHES_ON
+            self._on_ending, self._off_ending = self._find_opening(), self._find_off_ending()
+            closing = family.closer + family.before_answer
+        self.closing_tokens = backend.tokenize(closing)
+        self.cut_tokens = backend.tokenize(settings.cut_words + closing)
+
+    def tokens(self, prompt: str, *, thinking: bool) -> list[int]:
+        hidden: list[str] = []
+
+        def hide(match: re.Match[str]) -> str:
+            hidden.append(match[0])
+            return f"\ufdd0{len(hidden) - 1}\ufdd1"
+
+        content = re.sub(f"{_MARKER_LIKE.pattern}|\ufdd0", hide, prompt)
+        ending = self._on_ending if thinking else self._off_ending
+        first, *rest = _STAND_IN.split(self._render(content, thinking=thinking) + ending)
+        pieces = [first]
+        for number, following in zip(rest[::2], rest[1::2], strict=True):
+            text = hidden[int(number)]
+            if len(text) > 1 and self._is_control(text):
+                # Tokenized in two pieces, it cannot be recognized.
+                pieces[-1] += text[0]
+                pieces.append(text[1:] + following)
+            else:
+                pieces[-1] += text + following
+        tokens = [token for piece in pieces for token in self._backend.tokenize(piece)]
+        start = list(self._backend.start_tokens)
+        return tokens if tokens[: len(start)] == start else start + tokens
+
+    def _render(self, content: str, *, thinking: bool) -> str:
+        system = self._system if thinking else self._off_system
+        messages: list[Message] = [{"role": "system", "content": system}] if system else []
+        messages.append({"role": "user", "content": content})
+        return self._backend.render(messages, self._on_switches if thinking else SWITCHES_OFF)
+
+    def _reply_start(self, *, thinking: bool) -> str:
+        """What the template puts after the user's words."""
+        _, probe, after = self._render(_PROBE, thinking=thinking).rpartition(_PROBE)
+        if not probe:
+            raise ThinkBudgetError(
+                f"The chat template of {self._backend.info.name} leaves out the user's message. "
+                "Use a chat or instruct model."
+            )
+        return after
+
+    def _is_closed(self, reply_start: str) -> bool:
+        return reply_start.rstrip().endswith(self._family.closer)
+
+    def _find_opening(self) -> str:
+        start = self._reply_start(thinking=True)
+        if self._is_closed(start):
+            raise ThinkBudgetError(
+                f"The chat template of {self._backend.info.name} closes the thought although "
+                "thinking is switched on, so no budget would be used. Take /no_think out of "
+                "--think-system, or pass --think-style=prompted if the model cannot think."
+            )
+        family = self._family
+        return "" if family.opener in start else family.opener + family.after_opener
+
+    def _find_off_ending(self) -> str:
+        family = self._family
+        if family.off_is_plain or self._is_closed(self._reply_start(thinking=False)):
+            return ""
+        # Some templates ignore the keyword and look for this switch in a message.
+        self._off_system = f"{self._system or ''} /no_think".strip()
+        if self._is_closed(self._reply_start(thinking=False)):
+            return ""
+        self._off_system = self._system
+        is_open = family.opener in self._reply_start(thinking=False)
+        opening = "" if is_open else family.opener + family.after_opener
+        return opening + family.closer + family.before_answer

@@ -38,10 +38,6 @@ class MeteredLedger(Ledger):
         self._unpriced: deque[tuple[float, Shares, float]] = deque()  # (end, shares, weight)
         self._priced_until = self._hurried_at = self._booked_until
 
-    def rest(self) -> None:
-        super().rest()
-        self._hurry()  # work may start at any moment, and should not share a tick with this rest
-
     def is_settled(self, accounts: Iterable[Account]) -> bool:
         self._price_what_is_final()
         ended_at = max((account.ended_at for account in accounts), default=self._priced_until)
@@ -71,6 +67,8 @@ class MeteredLedger(Ledger):
     def _price(self, shares: Shares, weight: float, seconds: float) -> None:
         self._unpriced.append((self._booked_until, tuple(shares), weight))
         self._price_what_is_final()
+        if shares[0][0].use == "between":
+            self._hurry()  # work may start at any moment, and should not share a tick with a rest
 
     def _price_what_is_final(self) -> None:
         now = self._clock()

@@ -21,10 +21,10 @@ RunsOn = Literal["cpu", "gpu", "loopback", "remote", "nothing"]
 ESTIMATE_ADVICE = "--think-meter=watts:N gives an estimate"
 
 
-def open_ledger(spec: str, runs_on: RunsOn, simulated: bool, root_pid: int | None = None) -> Ledger:
+def open_ledger(spec: str, runs_on: RunsOn, simulated: bool) -> Ledger:
     """Only a malformed spec is an error: without a meter, the ledger says why it has no joules.
 
-    `root_pid` heads the processes that belong to the run; by default it is our parent.
+    The engine has a process of its own, so the run is its parent and all that descends from that.
     """
     wanted = parse_meter_spec(spec)
     if simulated and wanted.kind == "auto":
@@ -34,7 +34,7 @@ def open_ledger(spec: str, runs_on: RunsOn, simulated: bool, root_pid: int | Non
     # A server's work looks like another program's, so its machine is judged only while it rests.
     watch = partial(
         BusyWatch,
-        partial(read_cpu_use, root_pid or os.getppid()),
+        partial(read_cpu_use, os.getppid()),
         only_at_rest=runs_on == "loopback",
     )
     # With no meter the load still shows in the seconds, if a real model runs on this machine.

@@ -9,6 +9,7 @@ from pytest_thinkbudget.energy.trace import Trace
 
 FIRST_TICK_SECONDS = 2.5
 HURRY_FACTOR = 10  # how much more often the meter may be read while someone waits for a tick
+HURRY_CPU_SHARE = 0.02  # unless it then takes more of a core than this, and shows as idle power
 
 
 class Sampler:
@@ -43,20 +44,22 @@ class Sampler:
         self._wanted.set()
 
     def stop(self) -> None:
-        if self._stopped:
-            return
         self._stopped = True
         self.hurry()
-        if self._thread.is_alive():
-            self._thread.join(timeout=1.0)  # a driver that hangs must not hang the run
+        self._thread.join(timeout=1.0)  # a driver that hangs must not hang the run
 
     def _run(self) -> None:
+        poll_seconds = self.meter.poll_seconds
         while not self._stopped:
             self._wanted.clear()
+            cpu_before = time.thread_time()
             for trace in self.traces:
                 trace.sample(time.perf_counter())
-            soonest = time.perf_counter() + self.meter.poll_seconds / HURRY_FACTOR
-            if self._wanted.wait(self.meter.poll_seconds):
+            affordable_pause = min(
+                (time.thread_time() - cpu_before) / HURRY_CPU_SHARE, poll_seconds
+            )
+            soonest = time.perf_counter() + max(poll_seconds / HURRY_FACTOR, affordable_pause)
+            if self._wanted.wait(poll_seconds):
                 time.sleep(max(0.0, soonest - time.perf_counter()))
         with contextlib.suppress(MeterError):
             self.meter.close()

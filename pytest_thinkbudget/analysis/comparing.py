@@ -56,9 +56,9 @@ _Pair = tuple[list[str], Outcomes, Outcomes]  # the tasks, and each run's outcom
 def compare_runs(
     a: Run, b: Run, names: tuple[str, str], specs: Sequence[str] = (), samples: int | None = None
 ) -> RunComparison:
-    """Without specs, compares each fixed budget that both runs have."""
+    """Without specs, compares each fixed budget that A has."""
     samples = min(samples_of(a, samples), samples_of(b, samples))
-    budgets = {each.budget for each in a.records} & {each.budget for each in b.records}
+    budgets = {each.budget for each in a.records}
     policies: list[Policy] = [parse_policy(spec) for spec in specs]
     policies = policies or [Fixed((budget,)) for budget in sorted(budgets, key=budget_size)]
     changed = set(changed_tasks(a.info, b.info)) if a.info and b.info else set()

@@ -16,11 +16,18 @@ REPEATS = 10
 def recommend(
     deployable: dict[str, Outcomes], cost: CostName, margin_points: float, samples: int
 ) -> Recommendation:
-    if reason := _obstacle(deployable, cost):
-        return Recommendation(outcome="no_choice", reason=reason)
-    specs = list(deployable)
-    correct = np.column_stack([outcomes.correct for outcomes in deployable.values()])
-    costs = np.column_stack([getattr(outcomes, cost) for outcomes in deployable.values()])
+    unpriced = [spec for spec, each in deployable.items() if np.isnan(getattr(each, cost)).any()]
+    specs = [spec for spec in deployable if spec not in unpriced]
+    unknown = f"The cost in {cost} is not known for {', '.join(unpriced[:4])}"
+    unknown += f" and {len(unpriced) - 4} more" if len(unpriced) > 4 else ""
+    if any(spec.startswith("fixed:") for spec in unpriced):
+        return _no_choice(f"{unknown}. Choose tokens as the cost, or measure it.")
+    if len(specs) < 2:
+        return _no_choice("It takes two deployable policies to choose. Add a budget with --budget.")
+    correct = np.column_stack([deployable[spec].correct for spec in specs])
+    costs = np.column_stack([getattr(deployable[spec], cost) for spec in specs])
+    if not correct.any():
+        return _no_choice("No policy solved any task. Read the answers, or try a stronger model.")
     margin = margin_points / 100
     chosen = _choose(correct.mean(axis=0), costs.mean(axis=0), margin)
     cheapest = _choose(correct.mean(axis=0), costs.mean(axis=0), margin=1.0)
@@ -43,6 +50,7 @@ def recommend(
     return Recommendation(
         outcome="do_not_think" if specs[chosen] == THINKING_OFF else "use",
         policy=specs[chosen],
+        reason=f"{unknown}, which could not be considered." if unpriced else None,
         most_accurate=most_accurate,
         accuracy=accuracy,
         accuracy_interval=share_interval(correct[:, chosen], centre=accuracy),
@@ -52,14 +60,8 @@ def recommend(
     )
 
 
-def _obstacle(deployable: dict[str, Outcomes], cost: CostName) -> str | None:
-    if len(deployable) < 2:
-        return "It takes two deployable policies to choose. Add a budget with --budget."
-    if not any(outcomes.correct.any() for outcomes in deployable.values()):
-        return "No policy solved any task. Look at the answers, or try a stronger model."
-    if any(np.isnan(getattr(outcomes, cost)).any() for outcomes in deployable.values()):
-        return f"The cost in {cost} is not known for every policy. Choose tokens as the cost."
-    return None
+def _no_choice(reason: str) -> Recommendation:
+    return Recommendation(outcome="no_choice", reason=reason)
 
 
 def _choose(accuracy: Floats, cost: Floats, margin: float) -> int:

@@ -1,6 +1,7 @@
 """Looks at the replies themselves: what was cut off, and what deserves a warning."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -75,4 +76,17 @@ def record_notes(records: Sequence[Record]) -> Iterable[str]:
         counts["have no joules, so a policy that uses one of them shows none"] = unmetered
     for flag, count in sorted(Counter(flag for each in records for flag in each.flags).items()):
         counts[f"are flagged {flag}"] = count
-    return [f"{count} of {total} replies {what}." for what, count in counts.items() if count]
+    notes = [f"{count} of {total} replies {what}." for what, count in counts.items() if count]
+    return [*notes, *_look_alikes({record.suite for record in records})]
+
+
+def _look_alikes(suites: set[str]) -> list[str]:
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for suite in sorted(suites):
+        spellings[unicodedata.normalize("NFKC", suite).casefold().strip(" .")].append(suite)
+    return [
+        f"Suites {' and '.join(map(ascii, names))} are counted apart. If they are one suite, "
+        "spell it one way in the records."
+        for names in spellings.values()
+        if len(names) > 1
+    ]

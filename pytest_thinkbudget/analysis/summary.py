@@ -75,7 +75,7 @@ class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
 
     outcome: Literal["use", "do_not_think", "too_few_tasks", "no_choice"]
     policy: str | None = None  # None unless the outcome is "use" or "do_not_think"
-    reason: str | None = None  # why there is no policy
+    reason: str | None = None  # why there is no policy, or which ones had to be passed over
     most_accurate: str | None = None
     accuracy: float | None = None
     accuracy_interval: Interval | None = None

@@ -44,6 +44,8 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def has_answer(self) -> bool:
+        if self.visible_pass:
+            return True
         if self.finish == "cut_off" and self.think_tokens == self.tokens:
             return False
         if self.answer is None:
@@ -144,7 +146,8 @@ class Attempts:
             further = new.thought_joules - (earlier.thought_joules or 0.0)
             joules = further + (new.answer_joules or 0.0)
             seconds = _scaled(new.seconds, joules / new.joules)
-        paid = earlier.think_tokens
+        # What spilled past the earlier cut is no part of the thought that goes on.
+        paid = int(min(earlier.think_tokens, budget_size(earlier.budget)))
         self._charge(new.tokens - paid, new.think_tokens - paid, joules, seconds)
         return new
 

@@ -1,5 +1,6 @@
 """Reads runs and recordings, and refuses what cannot be trusted."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -173,4 +174,12 @@ def _is_torn(line: str, error: Exception) -> bool:
 def _cause(line: str, error: Exception) -> str:
     if isinstance(error, UnicodeError) or "\0" in line:
         return "this is not UTF-8 text. Save the file as UTF-8, uncompressed."
-    return f"{str(error)[:200]}. {_REMEDY}"
+    cause = str(error)[:200]
+    if cause.endswith("`$.finish`"):
+        return f'{cause}. Make it "stop", "forced" or "cut_off".'
+    if place := re.search(r"\(byte ([0-9]+)\)", cause):
+        rest = line.encode()[int(place[1]) :][:20].decode(errors="replace").strip()
+        if rest.startswith(("NaN", "Infinity")):
+            return "NaN and Infinity are not JSON. Write null for a figure that is unknown."
+        cause += f", at {rest!r}"
+    return f"{cause}. {_REMEDY}"

@@ -67,12 +67,12 @@ def _python(summary: Summary, suite: SuiteSummary, spec: str) -> Snippet:
     arguments = ["prompt"]
     if suite.kind == "checked" and not spec.startswith(("fixed:", "fallback:")):
         arguments.append("check=my_check")
-        title += "; my_check is a string of asserts, or a function of the answer"
+        title += "; my_check is asserts, or a function of the answer"
     elif suite.kind in ("number", "choice"):
         arguments.append(f"kind={suite.kind!r}")
     if file := rule_file_name(suite.name, spec):
         spec += f"@{file}"
-        title += "; the rule is in the run's folder, or saved by `report --out`"
+        title += "; `report --out` saves the rule"
     settings = "".join(f", {name}={value!r}" for name, value in summary.settings.items())
     code = (
         "from pytest_thinkbudget import Thinker\n"

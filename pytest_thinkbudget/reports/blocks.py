@@ -88,7 +88,7 @@ def _markdown(block: Block) -> str:
     if isinstance(block, Table):
         return tabulate(
             [[_escaped(cell) for cell in row] for row in block.rows],
-            [_escaped(header.replace("\n", " ")) for header in block.headers],
+            [_escaped(header.replace("-\n", "-").replace("\n", " ")) for header in block.headers],
             tablefmt="pipe",
             colalign=block.alignment,
             disable_numparse=True,

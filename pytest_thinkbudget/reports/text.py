@@ -59,7 +59,7 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
     blocks: list[Block] = [_heading(summary, f"{name}: {wording.suite_sentence(suite)}")]
     rows = [row for row in summary.rows(suite.name) if row.tasks]
     if short and len(rows) > MOST_ROWS_IN_SUITE:
-        rows = [row for row in rows if _matters(row, suite)]
+        rows = _those_that_matter(rows, suite)
     if rows:
         blocks.append(policy_table(rows, suite.best_fixed, wide))
     label = next((row.joules_label for row in rows if row.joules_label), None)
@@ -84,8 +84,16 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
     return blocks
 
 
-def _matters(row: PolicyRow, suite: SuiteSummary) -> bool:
-    return row.frontier or row.policy.startswith(("fixed:", "oracle:")) or _chosen(row, suite)
+def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[PolicyRow]:
+    """The fixed budgets, the oracle, the advice, and one policy for each point of the frontier."""
+    points = {(row.accuracy, row.tokens): row for row in reversed(rows) if row.frontier}
+    return [
+        row
+        for row in rows
+        if row.policy.startswith(("fixed:", "oracle:"))
+        or _chosen(row, suite)
+        or row in points.values()
+    ]
 
 
 def _chosen(row: PolicyRow, suite: SuiteSummary) -> bool:

@@ -97,7 +97,7 @@ def comparison_sentence(policy: str, result: Comparison) -> str:
         f"p {'< ' + p[1:] if p.startswith('<') else '= ' + p}"
     )
     if result.verdict != "indistinguishable":
-        return f"{score}: a real difference."
+        return f"{score}: a significant difference."
     if result.p <= 0.05:
         score += f" ({p_value(result.p_adjusted)} among all the comparisons)"
     needed = f"; about {result.tasks_needed:,} tasks would tell" if result.tasks_needed else ""
@@ -137,7 +137,7 @@ def recommendation_sentences(summary: Summary, suite: SuiteSummary) -> list[str]
     if gain and gain.verdict == "indistinguishable":
         needed = f"; about {gain.tasks_needed:,} tasks would tell" if gain.tasks_needed else ""
         sentences.append(f"Its gain over {gain.against} could be chance{needed}.")
-    return sentences
+    return [*sentences, advice.reason] if advice.reason else sentences
 
 
 def _figures(summary: Summary, row: PolicyRow) -> str:

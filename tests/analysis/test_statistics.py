@@ -1,0 +1,117 @@
+"""Intervals and tests, against simulations whose truth is known."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_thinkbudget.analysis.intervals import (
+    cost_interval,
+    difference_interval,
+    ratio_interval,
+    share_interval,
+)
+from pytest_thinkbudget.analysis.paired import compare_paired, exact_p
+from pytest_thinkbudget.analysis.recommend import recommend
+from pytest_thinkbudget.analysis.replay import Outcomes
+from pytest_thinkbudget.analysis.rows import compare_with_best_fixed, fill_row
+from pytest_thinkbudget.analysis.summary import PolicyRow
+
+TRIALS = 1000
+LOGNORMAL_MEAN = math.exp(6 + 0.8**2 / 2)
+
+
+def outcomes(correct, tokens=1.0):
+    ones = np.ones(len(correct))
+    return Outcomes(correct * 1.0, 0 * ones, 0 * ones, *[tokens * ones] * 5)
+
+
+@pytest.mark.parametrize("tasks", [30, 100])
+@pytest.mark.parametrize(
+    ("truth", "interval"),
+    [
+        (0.8, lambda g, n: share_interval(1.0 * (g.random(n) < 0.8))),
+        (0.8, lambda g, n: share_interval(g.binomial(9, g.beta(0.8, 0.2, n)) / 9)),
+        (LOGNORMAL_MEAN, lambda g, n: cost_interval(g.lognormal(6, 0.8, n))),
+        (
+            LOGNORMAL_MEAN / 0.7,
+            lambda g, n: ratio_interval(g.lognormal(6, 0.8, n), 1.0 * (g.random(n) < 0.7)),
+        ),
+        (0.1, lambda g, n: difference_interval(g.choice([1.0, -1, 0], n, p=[0.2, 0.1, 0.7]))),
+    ],
+    ids=["accuracy", "nine samples", "tokens", "joules per correct", "paired gap"],
+)
+def test_intervals_cover_the_truth_about_95_times_in_100(tasks, truth, interval):
+    generator = np.random.default_rng(1)
+    ends = [interval(generator, tasks) for _ in range(TRIALS)]
+    assert 0.925 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.98
+
+
+def test_a_perfect_score_is_not_certain():
+    assert share_interval(np.ones(10)) == pytest.approx((0.7225, 1.0), abs=1e-4)
+    assert share_interval(np.zeros(10)) == pytest.approx((0.0, 0.2775), abs=1e-4)
+
+
+def test_costs_that_never_varied_get_no_interval():
+    assert cost_interval(np.zeros(20)) is None
+    assert cost_interval(np.array([5.0])) is None
+
+
+@given(st.lists(st.integers(-3, 3), min_size=1, max_size=8))
+def test_the_exact_test_counts_every_toss_of_the_signs(steps):
+    sums = [np.dot(signs, steps) for signs in itertools.product([1, -1], repeat=len(steps))]
+    expected = np.mean(np.abs(sums) >= abs(sum(steps)))
+    assert exact_p(np.array(steps) / 3, 3) == pytest.approx(expected)
+
+
+def claims(correct_by_spec, samples):
+    results = {spec: outcomes(correct) for spec, correct in correct_by_spec.items()}
+    rows = [PolicyRow(policy=spec, suite="s") for spec in results]
+    for row in rows:
+        row.accuracy, row.tokens = results[row.policy].correct.mean(), 1.0
+    compare_with_best_fixed(rows, results, samples)
+    return {row.policy: row.versus_best_fixed.verdict for row in rows if row.versus_best_fixed}
+
+
+@pytest.mark.parametrize(("fixed", "others", "samples"), [(2, 0, 1), (6, 8, 1), (3, 3, 9)])
+def test_equal_policies_are_seldom_told_apart(fixed, others, samples):
+    generator = np.random.default_rng(2)
+    specs = [f"fixed:{n}" for n in range(fixed)] + [f"escalate:0,{n}" for n in range(others)]
+    false_claims = 0
+    for _ in range(300):
+        ease = generator.beta(2, 1, 200)
+        verdicts = claims({s: generator.binomial(samples, ease) / samples for s in specs}, samples)
+        false_claims += set(verdicts.values()) != {"indistinguishable"}
+    assert false_claims / 300 <= 0.06
+
+
+def test_real_gaps_are_found():
+    generator = np.random.default_rng(3)
+    truth = {"fixed:0": 0.5, "fixed:100": 0.7, "escalate:0,100": 0.9}
+    verdicts = claims({spec: generator.random(300) < share for spec, share in truth.items()}, 1)
+    assert verdicts == {"fixed:0": "worse", "escalate:0,100": "better"}
+
+
+def test_the_tasks_needed_do_show_the_gap():
+    ours, theirs = (np.array([a] * 5 + [b] * 2 + [1.0] * 93) for a, b in ((1, 0), (0, 1)))
+    tasks = compare_paired(ours, theirs, "other", 1).tasks_needed
+    generator = np.random.default_rng(4)
+    shown = [exact_p(generator.choice(ours - theirs, tasks), 1) <= 0.05 for _ in range(300)]
+    assert 0.7 <= np.mean(shown) <= 0.9
+
+
+def test_cross_validation_takes_the_winners_luck_away():
+    generator = np.random.default_rng(5)
+    in_sample, held_out = [], []
+    for _ in range(60):
+        rivals = {f"fixed:{n}": outcomes(generator.random(50) < 0.5, n + 1) for n in range(20)}
+        advice = recommend(rivals, "tokens", 2.0, 1)
+        row = PolicyRow(policy=advice.policy, suite="s")
+        fill_row(row, rivals[advice.policy], None, checked=False)
+        in_sample.append(row.accuracy)
+        held_out.append(advice.accuracy)
+    assert np.mean(in_sample) > 0.6
+    assert np.mean(held_out) == pytest.approx(0.5, abs=0.03)

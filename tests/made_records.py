@@ -1,0 +1,77 @@
+"""Records and run folders made to order, for the tests of everything that reads them."""
+
+import random
+
+import msgspec
+
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.records.reading import Run
+from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.records.run_info import RunInfo
+
+
+def record(task="t", budget=0, right=True, **fields):
+    thinking = fields.pop("think_tokens", 900 if budget == "unlimited" else budget)
+    usual = {
+        "suite": "s",
+        "tokens": (thinking or 0) + 10,
+        "finish": "stop" if budget in (0, "unlimited") else "forced",
+        "visible_pass": right,
+        "answer": "an answer",
+    }
+    return Record(
+        task=str(task), budget=budget, hidden_pass=right, think_tokens=thinking, **usual | fields
+    )
+
+
+def sweep(right_by_budget, tasks=40, **fields):
+    """At each budget, the given number of the first tasks are right."""
+    return [
+        record(f"{task:03}", budget, task < right, **fields)
+        for budget, right in right_by_budget.items()
+        for task in range(tasks)
+    ]
+
+
+def noisy_sweep(budgets, tasks, samples=1, seed=0, **fields):
+    """Thinking helps, some answers pass only the visible test, and wrong ones look unsure."""
+    chance = random.Random(seed)
+    records = []
+    for task in range(tasks):
+        for budget in budgets:
+            for sample in range(samples):
+                right = chance.random() < (0.6 if budget == 0 else 0.9)
+                signals = {
+                    "visible_pass": right or chance.random() < 0.5,
+                    "behaviour": ("right" if right else str(chance.random()),),
+                    "mean_logprob": chance.gauss(-0.2 if right else -0.8, 0.1),
+                }
+                records.append(
+                    record(f"{task:03}", budget, right, sample=sample, **signals | fields)
+                )
+    return records
+
+
+def info(**fields):
+    usual = {
+        "model": ModelInfo(name="m", backend="llama.cpp", sha256="1"),
+        "settings": Settings(),
+        "missing_records": 0,
+    }
+    return RunInfo(**usual | fields)
+
+
+def run_of(records, **fields):
+    return Run(records, info(**fields))
+
+
+def write_records(path, records):
+    path.write_bytes(msgspec.json.Encoder().encode_lines(records))
+    return path
+
+
+def write_run(folder, records, **fields):
+    folder.mkdir()
+    write_records(folder / "records.jsonl", records)
+    (folder / "run.json").write_bytes(msgspec.json.encode(info(**fields)))
+    return folder

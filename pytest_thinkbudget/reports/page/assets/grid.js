@@ -1,0 +1,129 @@
+// The task-by-budget grid. It draws one page of rows at a time, so that its size does not matter.
+
+const PAGE_ROWS = 25;
+const grid = byId("grid");
+
+const solvedShare = (replies) => replies.filter((reply) => reply.solved).length / replies.length;
+const shares = (task) => task.cells.filter((cell) => cell.length).map(solvedShare);
+// Without a thinking-off record this is NaN, and every comparison with it is false.
+const offShare = (task) => solvedShare(task.cells[budgets.indexOf(0)] ?? []);
+const anyReply = (test) => (task) => task.replies.some(test);
+
+const KINDS = {
+  "every task": () => true,
+  "budgets disagree": (task) => new Set(shares(task)).size > 1,
+  "thinking helped": (task) => shares(task).some((share) => share > offShare(task)),
+  "thinking hurt": (task) => shares(task).some((share) => share < offShare(task)),
+  "never solved": (task) => !task.replies.some((reply) => reply.solved),
+  "passes only the visible test": anyReply((reply) => reply.outcome === "falsePass"),
+  "cut off": anyReply((reply) => reply.finish === "cut_off"),
+  "timed out": anyReply((reply) => reply.timedOut),
+};
+
+const hasPrompts = tasks.some((task) => task.prompt);
+const hasSamples = tasks.some((task) => task.cells.some((cell) => cell.length > 1));
+let matching = tasks;
+let firstRow = 0;
+
+function cell(task, column) {
+  const replies = task.cells[column];
+  if (!replies.length) return element("td", { className: "quiet" }, "no record");
+  const solved = replies.filter((reply) => reply.solved).length;
+  const tokens = number(replies.reduce((sum, reply) => sum + reply.tokens, 0) / replies.length);
+  const alike = replies.every((reply) => reply.outcome === replies[0].outcome);
+  const outcome = alike ? replies[0].outcome : solved ? "mixed" : "unsolved";
+  const { sign, words } = hasSamples
+    ? { sign: `${solved}/${replies.length}`, words: `${solved} of ${replies.length} solved` }
+    : OUTCOMES[outcome];
+  const button = element(
+    "button",
+    { className: outcome, tabIndex: -1, onclick: () => openReply(task, column) },
+    element("b", {}, sign),
+    tokens,
+  );
+  button.ariaLabel = `${task.id}, budget ${budgetName(column)}: ${words}, ${tokens} tokens`;
+  return element("td", {}, button);
+}
+
+function row(task) {
+  return element(
+    "tr",
+    {},
+    element("th", { scope: "row" }, element("span", { className: "quiet" }, task.suite), ` ${task.id}`),
+    hasPrompts && element("td", { className: "gist" }, task.prompt.slice(0, 200)),
+    ...budgets.map((_, column) => cell(task, column)),
+  );
+}
+
+function showRows(first) {
+  firstRow = first;
+  const shown = matching.slice(first, first + PAGE_ROWS);
+  grid.tBodies[0].replaceChildren(...shown.map(row));
+  grid.querySelector("button")?.setAttribute("tabindex", 0);
+  const all = matching.length < tasks.length ? ` that match, out of ${number(tasks.length)}` : "";
+  byId("grid-count").textContent = shown.length
+    ? `Tasks ${number(first + 1)} to ${number(first + shown.length)} of ${number(matching.length)}${all}`
+    : "No task matches.";
+  byId("page-back").disabled = first === 0;
+  byId("page-on").disabled = first + PAGE_ROWS >= matching.length;
+}
+
+function applyFilters() {
+  const suite = byId("filter-suite").value;
+  const isOfKind = KINDS[byId("filter-kind").value];
+  const words = byId("filter-text").value.trim().toLowerCase();
+  const hasWords = (task) => [task.id, task.prompt].some((text) => text.toLowerCase().includes(words));
+  matching = tasks.filter((task) => (!suite || task.suite === suite) && isOfKind(task) && hasWords(task));
+  showRows(0);
+}
+
+// The grid is one stop for the Tab key, and the arrow keys move within it.
+function moveFocus(event) {
+  const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
+  const from = event.target.closest("td");
+  if (!step || !from || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  let [down, across] = [from.parentElement.rowIndex, from.cellIndex];
+  let next;
+  do {
+    next = grid.rows[(down += step[0])]?.cells[(across += step[1])];
+  } while (next && !next.querySelector("button"));
+  next?.querySelector("button").focus();
+}
+
+grid.addEventListener("keydown", moveFocus);
+grid.addEventListener("focusin", (event) => {
+  for (const button of grid.querySelectorAll("button")) {
+    button.tabIndex = button === event.target ? 0 : -1;
+  }
+});
+
+const heading = (text, className = "") => element("th", { scope: "col", className }, text);
+grid.tHead.append(
+  element(
+    "tr",
+    {},
+    heading("task"),
+    hasPrompts && heading("prompt", "gist"),
+    ...budgets.map((_, column) => heading(budgetName(column), "budget")),
+  ),
+);
+const signs = Object.entries(OUTCOMES).flatMap(([outcome, { sign, words }]) => [
+  element("b", { className: `sign ${outcome}` }, sign),
+  ` ${words}. `,
+]);
+byId("grid-legend").append(
+  ...(hasSamples
+    ? ["A cell shows how many samples were solved, and their mean tokens."]
+    : [...signs, "The number is the reply's tokens."]),
+);
+for (const suite of new Set(tasks.map((task) => task.suite))) {
+  byId("filter-suite").add(new Option(suite, suite));
+}
+byId("filter-kind").append(...Object.keys(KINDS).map((kind) => new Option(kind)));
+for (const id of ["filter-suite", "filter-kind", "filter-text"]) {
+  byId(id).addEventListener("input", applyFilters);
+}
+byId("page-back").addEventListener("click", () => showRows(firstRow - PAGE_ROWS));
+byId("page-on").addEventListener("click", () => showRows(firstRow + PAGE_ROWS));
+applyFilters();

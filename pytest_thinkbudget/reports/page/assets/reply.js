@@ -1,0 +1,166 @@
+// Reads the data that grid.py wrote, and shows one reply in a dialog.
+
+const { budgets, texts, tasks: packedTasks } = JSON.parse(byId("grid-data").textContent);
+
+const OUTCOMES = {
+  solved: { sign: "✓", words: "solved" },
+  falsePass: { sign: "!", words: "passes only the visible test" },
+  cutOff: { sign: "…", words: "cut off and unsolved" },
+  unsolved: { sign: "✗", words: "unsolved" },
+};
+
+function unpackReply(packed) {
+  const [column, sample, solved, visible, finish, timedOut, tokens, thinkTokens, asked, flags] =
+    packed;
+  const [calls, answer, failure, extracted] = packed.slice(10);
+  const unsolved = visible ? "falsePass" : finish === "cut_off" ? "cutOff" : "unsolved";
+  return {
+    column, sample, solved, visible, finish, timedOut, tokens, thinkTokens, asked, flags,
+    outcome: solved ? "solved" : unsolved,
+    answer: texts[answer],
+    failure: texts[failure],
+    extracted: texts[extracted],
+    // Undefined where the texts were left out for size.
+    calls: calls?.map(([prompt, thought, length, ending, answer]) => ({
+      prompt: texts[prompt], thought: texts[thought], length, ending, answer: texts[answer],
+    })),
+  };
+}
+
+const tasks = packedTasks.map(([suite, id, packed]) => {
+  const replies = packed.map(unpackReply);
+  const cells = budgets.map((_, column) => replies.filter((reply) => reply.column === column));
+  const prompt = replies.find((reply) => reply.calls?.length)?.calls[0].prompt ?? "";
+  return { suite, id, replies, cells, prompt };
+});
+
+const budgetName = (column) => (budgets[column] === 0 ? "off" : String(budgets[column]));
+const quiet = (text) => element("p", { className: "quiet" }, text);
+const block = (className, ...parts) => element("pre", { className, tabIndex: 0 }, ...parts);
+const titled = (title, ...parts) => element("section", {}, element("h4", {}, title), ...parts);
+const folded = (title, part) => element("details", {}, element("summary", {}, title), part);
+
+function facts(reply) {
+  const thinking = reply.thinkTokens === null ? "" : `, ${number(reply.thinkTokens)} of them thinking`;
+  return [
+    `${number(reply.tokens)} tokens${thinking}`,
+    reply.finish === "forced" && "thought closed at the budget",
+    reply.finish === "cut_off" && "ended by a length limit",
+    reply.visible === false && "fails the visible test",
+    reply.timedOut && "its tests timed out",
+    reply.asked > 1 && `the sum of ${reply.asked} prompts`,
+    ...reply.flags,
+  ].filter(Boolean).join(" · ");
+}
+
+// The places where other budgets cut this same thought, in order.
+function otherCuts(task, reply, call) {
+  return task.replies
+    .filter((other) => other.sample === reply.sample && other !== reply)
+    .flatMap((other) => (other.calls ?? []).map((each) => ({ ...each, column: other.column })))
+    .filter((each) => each.prompt === call.prompt && each.thought === call.thought)
+    .filter((each) => each.ending === "budget" && each.length > 0)
+    .sort((a, b) => a.length - b.length);
+}
+
+function withCuts(thought, start, end, cuts) {
+  const parts = [];
+  for (const cut of cuts.filter((each) => start < each.length && each.length < end)) {
+    const mark = element("span", { className: "other-cut" }, `cut at ${budgetName(cut.column)}`);
+    parts.push(thought.slice(start, cut.length), mark);
+    start = cut.length;
+  }
+  return [...parts, thought.slice(start, end)];
+}
+
+function thoughtParts(task, reply, call) {
+  if (!call.length) {
+    return [quiet(budgets[reply.column] === 0 ? "Thinking was off." : "No thought was recorded.")];
+  }
+  const cuts = otherCuts(task, reply, call);
+  const ending = {
+    budget: `Cut here, at the budget of ${budgetName(reply.column)} tokens`,
+    limit: "Cut off here by a length limit",
+    itself: "The thought ended by itself",
+  }[call.ending];
+  const mark = element("span", { className: call.ending === "itself" ? "end" : "cut" }, ending);
+  const rest = withCuts(call.thought, call.length, call.thought.length, cuts);
+  return [
+    block("thought", ...withCuts(call.thought, 0, call.length, cuts), mark),
+    call.length < call.thought.length &&
+      folded("How it went on at larger budgets", block("rest", ...rest)),
+  ];
+}
+
+function answerPart(answer) {
+  if (answer === undefined) return quiet("The record holds no answer.");
+  return answer ? block("answer", answer) : quiet("The model gave no answer.");
+}
+
+function textParts(task, reply) {
+  if (!reply.calls) {
+    return [quiet("These texts are left out to limit the page's size. The run's folder has them.")];
+  }
+  const verdict = [
+    reply.failure && titled("What failed", block("failure", reply.failure)),
+    reply.extracted && titled("Read from the answer", block("extracted", reply.extracted)),
+  ];
+  if (!reply.calls.length) {
+    const missing = quiet("The prompt and the thought did not come with this record.");
+    return [...verdict, missing, titled("Answer", answerPart(reply.answer))];
+  }
+  const calls = reply.calls.flatMap((call, index) => [
+    titled(
+      reply.calls.length > 1 ? `Prompt ${index + 1} of ${reply.calls.length}` : "Prompt",
+      block("prompt", call.prompt),
+    ),
+    element(
+      "div",
+      { className: "side-by-side" },
+      titled("Thought", ...thoughtParts(task, reply, call)),
+      titled("Answer", answerPart(call.answer)),
+    ),
+  ]);
+  const surplus =
+    reply.calls.length > reply.asked &&
+    quiet(`The test asked ${reply.asked} of these prompts. The others were answered ahead of it.`);
+  return [...verdict, surplus, ...calls];
+}
+
+function showReply(task, column, sample) {
+  const replies = task.cells[column];
+  const reply = replies.find((each) => each.sample === sample) ?? replies[0];
+  const { sign, words } = OUTCOMES[reply.outcome];
+  const samples = byId("reply-sample");
+  samples.replaceChildren(
+    ...replies.map((each) => {
+      const text = `${each.sample}: ${OUTCOMES[each.outcome].words}`;
+      return new Option(text, each.sample, false, each === reply);
+    }),
+  );
+  samples.parentElement.hidden = task.replies.every((each) => each.sample === 0);
+  samples.onchange = () => showReply(task, column, Number(samples.value));
+  const verdict = element("strong", { className: `sign ${reply.outcome}` }, `${sign} ${words}`);
+  byId("reply-body").replaceChildren(
+    element("p", {}, verdict, ` ${facts(reply)}`),
+    ...textParts(task, reply).filter(Boolean),
+  );
+  for (const thought of document.querySelectorAll(".thought")) {
+    thought.scrollTop = thought.scrollHeight; // to the cut
+  }
+}
+
+function openReply(task, column) {
+  byId("reply-title").textContent = `${task.suite}, task ${task.id}`;
+  const choices = task.cells.map((replies, each) => {
+    const onchange = () => showReply(task, each, Number(byId("reply-sample").value));
+    const input = element("input", { type: "radio", name: "budget", onchange });
+    input.checked = input.autofocus = each === column;
+    return replies.length && element("label", {}, input, ` ${budgetName(each)}`);
+  });
+  byId("reply-budgets").replaceChildren(...choices.filter(Boolean));
+  byId("reply").showModal();
+  showReply(task, column, 0);
+}
+
+byId("reply-close").addEventListener("click", () => byId("reply").close());

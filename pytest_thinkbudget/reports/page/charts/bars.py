@@ -1,0 +1,95 @@
+"""One figure for each policy, as bars with intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from pytest_thinkbudget.analysis.summary import Interval, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.reports import wording
+from pytest_thinkbudget.reports.page.charts.axes import linear_axis
+from pytest_thinkbudget.reports.page.charts.frame import MARGIN_PX, Role, frame, marked_name, role
+from pytest_thinkbudget.reports.page.charts.lettering import LINE_PX, fold, width_px
+
+WIDTH_PX = 552
+_NAME_CELLS = 31
+_GAP_PX = 6
+_HEADING_PX = 26
+
+
+@dataclass(frozen=True)
+class Measure:
+    field: str  # of PolicyRow
+    title: str
+    unit: str
+    scale: int  # from the field to the axis
+    text: Callable[[float | None], str]
+
+
+MEASURES = {
+    "accuracy": Measure(
+        "accuracy", "Accuracy by policy", "% of tasks solved", 100, wording.percent
+    ),
+    "false-visible-commit": Measure(
+        "false_visible_commit",
+        "False-visible-commit: passes the visible test, but is wrong",
+        "% of all tasks",
+        100,
+        wording.percent,
+    ),
+    "joules-per-correct": Measure(
+        "joules_per_correct", "Joules per correct answer", "joules", 1, wording.amount
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Bar:
+    name: list[str]
+    role: Role
+    top: float
+    middle: float
+    text: str
+    value: float | None
+    interval: Interval | None
+
+
+def draw_bars(
+    summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow], measure: Measure
+) -> Markup:
+    shows_joules = measure.field.startswith("joules")
+    around = frame(measure.title, WIDTH_PX, summary, suite, rows, shows_joules=shows_joules)
+    bars = []
+    y, divider = around.top + _GAP_PX, None
+    for row in sorted(rows, key=lambda row: not row.deployable):
+        if not row.deployable and divider is None:
+            divider, y = y + 2, y + _HEADING_PX
+        bars.append(_bar(row, role(row, suite), measure, y))
+        y += LINE_PX * len(bars[-1].name) + _GAP_PX
+
+    left = MARGIN_PX + 22 + max(width_px(line) for bar in bars for line in bar.name)
+    right = WIDTH_PX - MARGIN_PX - 14 - max(width_px(bar.text) for bar in bars)
+    most = max(bar.interval[1] if bar.interval else bar.value or 0 for bar in bars)
+    return around.draw(
+        "bars.svg",
+        y + 44,
+        bars=bars,
+        axis=linear_axis(0, most, left, right, steps=4),
+        unit=measure.unit,
+        divider=divider,
+        bottom=y,
+    )
+
+
+def _bar(row: PolicyRow, role: Role, measure: Measure, top: float) -> _Bar:
+    name = fold(marked_name(row), _NAME_CELLS)
+    value, interval = getattr(row, measure.field), getattr(row, f"{measure.field}_interval")
+    return _Bar(
+        name=name,
+        role=role,
+        top=top,
+        middle=top + LINE_PX * len(name) / 2,
+        text=measure.text(value),
+        value=None if value is None else value * measure.scale,
+        interval=interval and (interval[0] * measure.scale, interval[1] * measure.scale),
+    )

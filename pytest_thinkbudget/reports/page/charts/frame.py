@@ -1,0 +1,89 @@
+"""What every chart carries, so that it can be pasted anywhere and still be read rightly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from markupsafe import Markup
+
+from pytest_thinkbudget.analysis.summary import POOLED, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.reports import wording
+from pytest_thinkbudget.reports.page.charts.lettering import LINE_PX, fold, width_px
+from pytest_thinkbudget.reports.page.rendering import render
+
+MARGIN_PX = 16
+_PROSE_CELL_PX = 6.6  # a generous mean for a character of 12 px sans-serif
+
+Role = Literal["recommended", "fixed", "adaptive", "yardstick"]
+
+
+@dataclass(frozen=True)
+class Frame:
+    title: str
+    width: int
+    source: list[str]  # the suite and the model
+    warnings: list[str]
+    footnotes: list[str]
+
+    @property
+    def top(self) -> int:
+        """Where the drawing may start."""
+        return 44 + LINE_PX * (len(self.source) + len(self.warnings))
+
+    def draw(self, template: str, bottom_px: float, **values: object) -> Markup:
+        """`bottom_px` is where the drawing ends and the footnotes start."""
+        return render(
+            template,
+            frame=self,
+            footer=bottom_px,
+            height=bottom_px + LINE_PX * len(self.footnotes) + MARGIN_PX,
+            margin=MARGIN_PX,
+            line_px=LINE_PX,
+            width_px=width_px,
+            **values,
+        )
+
+
+def suite_title(suite: SuiteSummary) -> str:
+    return "all suites pooled" if suite.name == POOLED else suite.name
+
+
+def role(row: PolicyRow, suite: SuiteSummary) -> Role:
+    if not row.deployable:
+        return "yardstick"
+    if suite.recommendation and suite.recommendation.policy == row.policy:
+        return "recommended"
+    return "fixed" if row.policy.startswith("fixed:") else "adaptive"
+
+
+def marked_name(row: PolicyRow) -> str:
+    return f"{row.policy} \N{DAGGER}" if row.caveat else row.policy
+
+
+def frame(
+    title: str,
+    width: int,
+    summary: Summary,
+    suite: SuiteSummary,
+    rows: Sequence[PolicyRow],
+    *,
+    shows_joules: bool,
+) -> Frame:
+    line_cells = int((width - 2 * MARGIN_PX) / _PROSE_CELL_PX)
+    source = [f"{fold(suite_title(suite), 60, 1)[0]}: {wording.suite_sentence(suite)}"]
+    source += [wording.plural(summary.samples, "sample") + " a task"] * (summary.samples > 1)
+    source += fold(summary.model, 100, 1) if summary.model else []
+    footnotes = ["Policies are replayed from recorded replies. Lines are 95% intervals."]
+    if shows_joules:
+        labels = dict.fromkeys(row.joules_label for row in rows if row.joules_label)
+        footnotes.append(f"Joules are {'; and '.join(labels)}.")
+    for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
+        footnotes.append(f"\N{DAGGER} Cannot be recommended: {caveat}.")
+
+    def folded(texts: list[str]) -> list[str]:
+        return [line for text in texts for line in fold(text, line_cells, 6)]
+
+    warnings = folded(wording.warnings(summary))
+    return Frame(
+        title, width, folded([" \N{MIDDLE DOT} ".join(source)]), warnings, folded(footnotes)
+    )

@@ -1,0 +1,58 @@
+"""Puts the page together, and writes it with its charts."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+from markupsafe import Markup
+
+from pytest_thinkbudget.analysis.summary import Summary
+from pytest_thinkbudget.records.reading import Run
+from pytest_thinkbudget.reports import tables, wording
+from pytest_thinkbudget.reports.advice import deployment
+from pytest_thinkbudget.reports.page.charts import Chart, save_charts, suite_charts, suite_title
+from pytest_thinkbudget.reports.page.grid import build_grid
+from pytest_thinkbudget.reports.page.rendering import render
+from pytest_thinkbudget.reports.page.settings import setting_groups
+
+_SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "grid.js")
+
+
+def render_page(run: Run, summary: Summary) -> str:
+    return _page(run, summary, _charts(summary))
+
+
+def write_page(folder: Path, run: Run, summary: Summary) -> None:
+    """Writes report.html, and each of its charts as a file under charts/."""
+    charts = _charts(summary)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.html").write_text(_page(run, summary, charts), encoding="utf-8")
+    save_charts(folder / "charts", [chart for each in charts.values() for chart in each])
+
+
+def _charts(summary: Summary) -> dict[str, list[Chart]]:
+    return {suite.name: suite_charts(summary, suite) for suite in summary.shown_suites()}
+
+
+def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
+    script = Markup("\n").join(map(_asset, _SCRIPTS))
+    page = render(
+        "page.html",
+        summary=summary,
+        suites=summary.shown_suites(),
+        charts=charts,
+        grid=build_grid(run),
+        settings=setting_groups(run.info) if run.info else {},
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        wording=wording,
+        tables=tables,
+        deployment=deployment,
+        suite_title=suite_title,
+    )
+    return str(page)
+
+
+def _asset(name: str) -> Markup:
+    return Markup((Path(__file__).with_name("assets") / name).read_text(encoding="utf-8"))

@@ -1,0 +1,122 @@
+"""The data of the task-by-budget grid, as assets/grid.js reads it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+from markupsafe import Markup
+
+from pytest_thinkbudget.analysis.summarizing import summary_name
+from pytest_thinkbudget.budgets import budget_size
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.records.journal import JOURNAL_NAME, Entry, read_entries
+from pytest_thinkbudget.records.reading import Run
+from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.reports.page import transcripts
+from pytest_thinkbudget.reports.page.transcripts import Transcript, TranscriptKey
+
+
+@dataclass(frozen=True)
+class Grid:
+    json: Markup
+    notes: list[str]
+
+
+def build_grid(run: Run) -> Grid:
+    found: dict[TranscriptKey, Transcript] = defaultdict(Transcript)
+    for record in run.records:
+        found[record.suite, record.task, record.sample].add_record(record)
+    ordered = sorted(found.items())
+    notes: list[str] = []
+    transcripts.fill(_ranked(ordered), _entries(run, notes))
+    if left_out := sum(len(each.records) for each in found.values() if each.left_out):
+        notes.append(
+            f"The texts of {left_out:,} of the {len(run.records):,} records are left out, though "
+            f"every outcome is here. The page holds {transcripts.MAX_PAGE_CHARACTERS:,} characters "
+            f"of text, and {transcripts.MAX_TRANSCRIPT_CHARACTERS:,} for one task and sample. "
+            "Tasks on which the budgets disagree come first, then unsolved ones. "
+            f"All texts are in the run's records.jsonl and {JOURNAL_NAME}."
+        )
+    data = msgspec.json.encode(_data(ordered)).decode()
+    # Without a "<", nothing in the data can end its script element or open a comment.
+    return Grid(Markup(data.replace("<", "\\u003c")), notes)
+
+
+def _ranked(
+    ordered: list[tuple[TranscriptKey, Transcript]],
+) -> list[tuple[TranscriptKey, Transcript]]:
+    """The most telling first. The suites take turns, so that a large one leaves room."""
+    turns: Counter[tuple[int, int, str]] = Counter()
+    ranks = {}
+    for key, transcript in ordered:
+        suite, _, sample = key
+        passes = {record.hidden_pass for record in transcript.records.values()}
+        interest = 0 if len(passes) > 1 else 2 if True in passes else 1
+        turns[interest, sample, suite] += 1
+        ranks[key] = (interest, sample, turns[interest, sample, suite])
+    return sorted(ordered, key=lambda item: ranks[item[0]])
+
+
+def _entries(run: Run, notes: list[str]) -> Iterator[Entry]:
+    if not any((folder / JOURNAL_NAME).exists() for folder in run.folders):
+        notes.append(
+            f"These records came without a journal ({JOURNAL_NAME}), so the page has no prompts "
+            "and no thoughts."
+        )
+    for folder in run.folders:
+        try:
+            yield from read_entries(folder)
+        except ThinkBudgetError as error:  # the figures do not rest on the journal
+            notes.append(f"Some prompts and thoughts are missing. {error}")
+
+
+class _Texts(dict[str, int]):
+    """Numbers each distinct text, so that the page holds it once."""
+
+    def number(self, text: str | None) -> int | None:
+        return None if text is None else self.setdefault(text, len(self))
+
+
+def _data(ordered: list[tuple[TranscriptKey, Transcript]]) -> dict[str, object]:
+    budgets = sorted({budget for _, each in ordered for budget in each.records}, key=budget_size)
+    columns = {budget: column for column, budget in enumerate(budgets)}
+    texts = _Texts()
+    tasks: dict[tuple[str, str], list[object]] = defaultdict(list)
+    for (suite, task, _), transcript in ordered:
+        for record in transcript.records.values():
+            tasks[suite, task].append(_reply(record, columns[record.budget], transcript, texts))
+    return {
+        "budgets": budgets,
+        "tasks": [(summary_name(suite), task, replies) for (suite, task), replies in tasks.items()],
+        "texts": list(texts),
+    }
+
+
+def _reply(record: Record, column: int, transcript: Transcript, texts: _Texts) -> list[object]:
+    """A list, since field names would double the size of a large run's page."""
+    figures: list[object] = [
+        column,
+        record.sample,
+        record.hidden_pass,
+        record.visible_pass,
+        record.finish,
+        record.timed_out,
+        record.tokens,
+        record.think_tokens,
+        record.calls,
+        record.flags,
+    ]
+    if transcript.left_out:
+        return figures
+    calls = [
+        (
+            texts.number(call.prompt),
+            texts.number(transcript.thoughts[call.thought]),
+            call.thought_length,
+            call.ending,
+            texts.number(call.answer),
+        )
+        for call in transcript.calls(record)
+    ]
+    return [*figures, calls, *map(texts.number, (record.answer, record.failure, record.extracted))]

@@ -67,7 +67,7 @@ class CodeRunner:
     def run(self, task: Task, pieces: Pieces, *, background: bool) -> Verdict:
         prepared = self.prepare(task)
         visible, limit_seconds = prepared.visible, task.cpu_seconds or DEFAULT_CPU_SECONDS
-        job = {
+        job: dict[str, object] = {
             "do": "test",
             "answer": tuple(pieces),
             "function": prepared.function,
@@ -148,7 +148,7 @@ def _failed(outcome: Outcome, tests: list[_Source], limit_seconds: float) -> Ver
     return Verdict(
         visible_pass=None,
         hidden_pass=False,
-        timed_out=outcome.ending == wire.TIMED_OUT,
+        timed_out=outcome.timed_out,
         failure=_failure(outcome, steps[min(passed, len(tests))], limit_seconds),
     )
 
@@ -156,8 +156,8 @@ def _failed(outcome: Outcome, tests: list[_Source], limit_seconds: float) -> Ver
 def _failure(outcome: Outcome, test: str, limit_seconds: float) -> str:
     """The line of the test that was running, where it is known, and what went wrong."""
     lines = test.strip("\n").split("\n") if "\n" not in test.strip("\n") else []
-    if outcome.ending == wire.TIMED_OUT:
-        reason = f"timed out after {limit_seconds:g} s"
+    if outcome.timed_out:
+        reason = f"timed out (the limit is {limit_seconds:g} s)"
     elif outcome.ending != wire.EXITED:
         reason = _BROKEN_LIMITS[outcome.ending]
     elif failed := outcome.contents(wire.FAILED):

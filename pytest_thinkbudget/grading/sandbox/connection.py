@@ -48,6 +48,10 @@ class Outcome:
     ending: int  # wire.EXITED, or the limit that the child broke
     exit_code: int
 
+    @property
+    def timed_out(self) -> bool:
+        return self.ending == wire.TIMED_OUT or bool(self.contents(wire.ENDLESS))
+
     def contents(self, tag: bytes) -> list[bytes]:
         return [content for entry_tag, content in self.entries if entry_tag == tag]
 

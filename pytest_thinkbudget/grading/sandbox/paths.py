@@ -36,10 +36,9 @@ def package_folders() -> list[str]:
 
 
 def readable_paths() -> Readable:
-    python = [sysconfig.get_path("stdlib"), Path(sys.base_prefix, sys.platlibdir)]
-    python.append(Path(sys.base_exec_prefix, "lib"))
+    python = [sysconfig.get_path("stdlib"), f"{sys.base_exec_prefix}/lib"]
     wanted = {Path(path).resolve() for path in (*_SYSTEM, *python, *package_folders())}
-    private = {Path(path).resolve() for path in (Path.cwd(), os.path.expanduser("~"))}  # noqa: PTH111
+    private = {Path(path).resolve() for path in (".", os.path.expanduser("~"))}  # noqa: PTH111
     return leave_out(sorted(wanted), (private - wanted) | {_OWN_PACKAGE})
 
 

@@ -123,7 +123,8 @@ def _with_helpers(main: ast.Module, trees: list[ast.Module]) -> CodeType:
 
 
 def _free_names(statement: ast.stmt) -> set[str]:
-    read, local = set(), set()
+    read: set[str] = set()
+    local: set[str] = set()
     for node in ast.walk(statement):
         if isinstance(node, ast.Name):
             (read if isinstance(node.ctx, ast.Load) else local).add(node.id)

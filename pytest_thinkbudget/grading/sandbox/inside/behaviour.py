@@ -32,6 +32,7 @@ def probe(
     for holder in (namespace, vars(time)):
         if holder.get("sleep") is time.sleep:
             holder["sleep"] = lambda _seconds: None
+    signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, _give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, _TOTAL_CPU_SECONDS)  # unhandled, so it ends the child
     uses_random = any(value is random or _is_from_random(value) for value in namespace.values())

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import marshal
+import os
 import random
 import sys
 import types
@@ -12,6 +13,7 @@ from typing import Any
 from . import wire
 from .assemble import NoCodeError, assemble, bound_names
 from .behaviour import probe
+from .endless import watch_for_endless_loops
 
 # Answers import these so often that loading them once beats the cost of a larger fork.
 _COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "re", "string")
@@ -100,6 +102,12 @@ def _test(
     module = sys.modules["answer"] = types.ModuleType("answer")
     namespace = vars(module)
     random.seed(0)
+
+    def end_now() -> None:
+        note(wire.ENDLESS)
+        os._exit(0)
+
+    watch_for_endless_loops(end_now)
     execute(marshal.loads(preamble)[0], namespace)
     execute(code, namespace)
     execute(loaded_setup, namespace)

@@ -97,13 +97,14 @@ class Server:
             leave(0)
 
     def _wait(self, pid: int, limit_seconds: float) -> tuple[int, int]:
+        requests = self._requests.fileno()
         watch = None
         ending = None
         ended = 0
         try:
             while not ended:
-                ready = select.select([self._requests, self._child_ended], [], [], POLL_SECONDS)[0]
-                if self._requests in ready:
+                ready = select.select([requests, self._child_ended], [], [], POLL_SECONDS)[0]
+                if requests in ready:
                     raise EOFError
                 if ready:
                     os.read(self._child_ended, 4096)

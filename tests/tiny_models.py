@@ -12,7 +12,9 @@ OPENING_TEMPLATE = CHATML + (
     "{% if enable_thinking %}{{ '<think>\\n' }}{% else %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
 )
 # The model is left to open it.
-SILENT_TEMPLATE = CHATML + "{% if not enable_thinking %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
+SILENT_TEMPLATE = (
+    CHATML + "{% if not enable_thinking %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
+)
 
 WIDTH, HEADS, HEAD_WIDTH, HIDDEN, LAYERS = 64, 2, 32, 96, 4
 STATE, GROUPS, VALUE_HEADS, KERNEL = 16, 2, 4, 4

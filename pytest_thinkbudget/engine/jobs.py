@@ -7,6 +7,9 @@ import msgspec
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.engine.settings import ModelInfo
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+MAX_PROMPT_CHARACTERS = 4_000_000
 
 Finish = Literal["stop", "forced", "cut_off"]
 
@@ -68,6 +71,7 @@ class ReplySource(Protocol):
 
     info: ModelInfo
     generated_tokens: int  # really generated so far; a shared thought counts once
+    notes: list[str]  # for the user; whoever shows them clears the list
 
     def check(self, budget: Budget) -> None:
         """Raise ThinkBudgetError if this source cannot honestly serve the budget."""
@@ -82,4 +86,20 @@ class ReplySource(Protocol):
     def step(self) -> list[Delivery]:
         """Work for a moment, or wait up to about 0.2 s. Raises only if no job can go on."""
 
+    def collect(self) -> list[Delivery]:
+        """What has become ready without further work."""
+
     def close(self) -> None: ...
+
+
+def checked_prompt(prompt: object) -> str:
+    """A prompt that a user's code gave, or a clear error."""
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise ThinkBudgetError(f"{prompt!r:.60} is not a prompt. Give text, such as task.prompt.")
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise ThinkBudgetError(f"A prompt is limited to {MAX_PROMPT_CHARACTERS:,} characters.")
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise ThinkBudgetError(f"The prompt is not valid Unicode: {error}. Mend it.") from error
+    return prompt

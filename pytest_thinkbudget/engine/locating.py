@@ -8,7 +8,9 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 
 ModelKind = Literal["stub", "file", "hub", "server", "recording"]
 
-_FORMS = "Give stub, FILE.gguf, hf:OWNER/REPO/FILE.gguf, a server's URL, or a FILE.jsonl of replies."
+_FORMS = (
+    "Give stub, FILE.gguf, hf:OWNER/REPO/FILE.gguf, a server's URL, or a FILE.jsonl of replies."
+)
 
 
 def model_kind(model: str) -> ModelKind:

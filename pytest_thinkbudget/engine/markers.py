@@ -22,7 +22,9 @@ class Marker:
         if self.text not in self._backend.detokenize(tokens):
             return None
         return bisect_left(
-            range(len(tokens)), True, key=lambda n: self.text in self._backend.detokenize(tokens[:n])
+            range(len(tokens)),
+            True,
+            key=lambda n: self.text in self._backend.detokenize(tokens[:n]),
         )
 
     def overhang(self, tokens: list[int]) -> str:

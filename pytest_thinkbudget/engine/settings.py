@@ -1,8 +1,12 @@
 """How the model is reached and run."""
 
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import msgspec
+
+from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS
+from pytest_thinkbudget.errors import ThinkBudgetError
 
 Style = Literal["auto", "native", "prompted"]
 
@@ -45,6 +49,54 @@ REPLY_SETTINGS = (
     "close_marker",
     "context",
 )
+
+
+_RANGES = {
+    "thought_limit": (1, MAX_BUDGET_TOKENS),
+    "answer_limit": (1, MAX_BUDGET_TOKENS),
+    "temperature": (0, 100),
+    "top_p": (0.001, 1),
+    "top_k": (0, 10**7),
+    "seed": (0, 2**63 - 1),
+    "context": (1, 10**8),
+    "parallel": (1, 1024),
+    "gpu_layers": (-1, 10_000),
+    "threads": (1, 512),
+    "stall_seconds": (0.01, 10**6),
+}
+
+
+def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str] = str) -> Settings:
+    """Settings from values or their text. `name_of` gives a field's name as the user knows it."""
+    for name, value in fields.items():
+        if name not in Settings.__struct_fields__:
+            known = ", ".join(Settings.__struct_fields__)
+            raise ThinkBudgetError(f"{name!r} is not a setting. The settings are {known}.")
+        if not _is_allowed(name, value):
+            if name in _RANGES:
+                is_whole = name not in ("temperature", "top_p", "stall_seconds")
+                least, most = _RANGES[name]
+                wanted = f"a {'whole ' * is_whole}number from {least} to {most}"
+            else:
+                wanted = "auto, native or prompted" if name == "style" else "text"
+            raise ThinkBudgetError(f"{name_of(name)}: {value!r:.40} cannot be used. Give {wanted}.")
+    settings = msgspec.convert(fields, Settings, strict=False)
+    if bool(settings.open_marker) != bool(settings.close_marker):
+        raise ThinkBudgetError(
+            f"Give both {name_of('open_marker')} and {name_of('close_marker')}, or neither."
+        )
+    return settings
+
+
+def _is_allowed(name: str, value: object) -> bool:
+    try:
+        converted = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
+    except msgspec.ValidationError:
+        return False
+    if converted is None or name not in _RANGES:
+        return True
+    least, most = _RANGES[name]
+    return bool(least <= converted <= most)
 
 
 class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """replies.jsonl: every reply with its thought, stored as soon as the engine has it."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,8 +75,11 @@ class Journal:
         place = self._file.append(msgspec.json.encode(entry))
         self._places.setdefault(entry.key, {})[entry.budget] = place
 
-    def budgets(self, key: ThoughtKey) -> list[Budget]:
-        return list(self._places.get(key, ()))
+    def budgets(self, key: ThoughtKey) -> Collection[Budget]:
+        return self._places.get(key, ())
+
+    def has_task(self, suite: str, task: str) -> bool:
+        return any(key[:2] == (suite, task) for key in self._places)
 
     def reply(self, key: ThoughtKey, budget: Budget) -> Reply:
         return _decoder.decode(self._file.read(*self._places[key][budget])).reply

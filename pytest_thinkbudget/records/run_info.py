@@ -49,6 +49,8 @@ class RunInfo(msgspec.Struct, kw_only=True):
     settings: Settings
     budgets: list[Budget] = []
     samples: int = 1
+    limit: int | None = None  # tasks per suite; None is all of them
+    data: str | None = None  # the folder of benchmark files, if one was given
     policies: list[str] = []  # as asked for; empty means the defaults
     cost: str = "tokens"  # what the recommendation saves: tokens, think_tokens, joules, seconds
     margin_points: float = 2.0

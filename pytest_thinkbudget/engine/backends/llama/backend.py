@@ -141,7 +141,12 @@ class LlamaBackend:
     def _fill_batch(self, step: Step) -> list[tuple[int, _Run]]:
         """Every run feeds a token; prompts fill what is left. Returns the runs to sample for."""
         batch = self._batch
-        tokens, positions, sequences, wants_logits = batch.token, batch.pos, batch.seq_id, batch.logits
+        tokens, positions, sequences, wants_logits = (
+            batch.token,
+            batch.pos,
+            batch.seq_id,
+            batch.logits,
+        )
         sequence_counts = batch.n_seq_id
         spare, row = BATCH_TOKENS - len(self._runs), 0
         sampling = []

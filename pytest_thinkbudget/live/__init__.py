@@ -1,0 +1,1 @@
+"""Runs policies for real: over a suite, or in an application."""

@@ -1,0 +1,143 @@
+"""Reads and checks the options: the command line, then the ini file, then the run to resume."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from pytest_thinkbudget.analysis import parse_cost, parse_gate
+from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
+from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
+from pytest_thinkbudget.engine.locating import model_kind
+from pytest_thinkbudget.engine.settings import Settings, checked_settings
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.live.deciding import deployable_policy
+from pytest_thinkbudget.policies import needed_attempts, parse_policy
+from pytest_thinkbudget.records.folder import stored_info
+from pytest_thinkbudget.records.reading import MAX_SAMPLES
+from pytest_thinkbudget.records.run_info import RunInfo
+from pytest_thinkbudget.session.flags import flag
+from pytest_thinkbudget.session.plan import Options
+
+DEFAULT_BUDGETS: list[Budget] = [1024]
+DEFAULT_LIMIT = 100
+
+
+def read_options(config: pytest.Config) -> Options:
+    given = _Given(config)
+    resume, out = given.path("resume"), given.path("out")
+    if resume and out and resume != out:
+        raise ThinkBudgetError(
+            "--think-resume writes into the run's own folder. Leave out --think-out."
+        )
+    stored = stored_info(Path(resume)) if resume else None
+    settings = _settings(given, stored)
+    samples = given.value("samples", partial(_number, int, 1, MAX_SAMPLES), 1)
+    budgets = given.value("budget", parse_budgets, [] if stored else DEFAULT_BUDGETS)
+    if stored:
+        budgets, samples = [*budgets, *stored.budgets], max(samples, stored.samples)
+    budgets = sorted({0, *budgets}, key=budget_size)
+    specs = given.lines("policy") or (stored.policies if stored else [])
+    policies = [parse_policy(spec) for spec in specs]
+    live = [deployable_policy(spec) for spec in given.lines("live")]
+    gates = [parse_gate(text) for text in given.lines("require")]
+    if live and model_kind(settings.model) == "recording":
+        raise ThinkBudgetError("Recorded replies cannot be run live. Use --think-policy for them.")
+    attempts = {(budget, sample) for budget in budgets for sample in range(samples)}
+    for policy in [*policies, *live, *(parse_policy(gate.spec) for gate in gates)]:
+        attempts |= needed_attempts(policy, samples)
+    _check_thought_limit({budget for budget, _ in attempts}, settings)
+    return Options(
+        settings=settings,
+        budgets=budgets,
+        samples=samples,
+        attempts=sorted(attempts, key=lambda attempt: (attempt[1], budget_size(attempt[0]))),
+        limit=given.value("limit", _limit, stored.limit if stored else DEFAULT_LIMIT),
+        data=given.path("data") or (stored.data if stored else None),
+        out=resume or out,
+        resumes=bool(resume),
+        policies=[policy.spec for policy in policies],
+        live=list(dict.fromkeys(policy.spec for policy in live)),
+        live_passes=given.value("live_passes", partial(_number, int, 1, 100), 1),
+        gates=[gate.text for gate in gates],
+        cost=given.value("cost", parse_cost, stored.cost if stored else "tokens"),
+        margin_points=given.value(
+            "margin", partial(_number, float, 0, 100), stored.margin_points if stored else 2.0
+        ),
+        unconfined=bool(config.getoption("think_no_sandbox") or config.getini("think_no_sandbox")),
+    )
+
+
+class _Given:
+    """What the user wrote."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def text(self, name: str) -> str | None:
+        typed: str | None = self._config.getoption(f"think_{name}")
+        return typed if typed is not None else self._ini(name)
+
+    def lines(self, name: str) -> list[str]:
+        return self._config.getoption(f"think_{name}") or self._ini(name) or []
+
+    def value(self, name: str, parse: Callable[[str], Any], default: Any) -> Any:
+        text = self.text(name)
+        try:
+            return default if text is None else parse(text)
+        except ThinkBudgetError as error:
+            raise ThinkBudgetError(f"{flag(name)}: {error}") from error
+
+    def path(self, name: str) -> str | None:
+        """Absolute. One in an ini file is relative to that file."""
+        text = self.text(name)
+        if not text:
+            return None
+        base = self._config.invocation_params.dir
+        if self._config.getoption(f"think_{name}") is None and self._config.inipath:
+            base = self._config.inipath.parent
+        return str((base / Path(text).expanduser()).absolute())
+
+    def _ini(self, name: str) -> Any:
+        try:
+            return self._config.getini(f"think_{name}")
+        except TypeError as error:  # TOML has types of its own
+            raise ThinkBudgetError(f"{error}. Put the value in quotes.") from error
+
+
+def _settings(given: _Given, stored: RunInfo | None) -> Settings:
+    fields = msgspec.structs.asdict(stored.settings) if stored else {}
+    texts = {name: given.text(name) for name in Settings.__struct_fields__}
+    fields |= {name: text for name, text in texts.items() if text is not None}
+    if given.text("model") and model_kind(fields["model"]) in ("file", "recording"):
+        fields["model"] = given.path("model")
+    given.value("meter", parse_meter_spec, None)
+    return checked_settings(fields, name_of=flag)
+
+
+def _check_thought_limit(budgets: set[Budget], settings: Settings) -> None:
+    largest = max(budget for budget in budgets if isinstance(budget, int))
+    if UNLIMITED in budgets and largest > settings.thought_limit:
+        raise ThinkBudgetError(
+            f"Budget {largest} is more than an unlimited thought gets ({settings.thought_limit} "
+            "tokens). Raise --think-thought-limit."
+        )
+
+
+def _limit(text: str) -> int | None:
+    return None if text.strip().lower() == "all" else int(_number(int, 1, 10**9, text))
+
+
+def _number(kind: type[int] | type[float], least: int, most: int, text: str) -> float:
+    try:
+        number = kind(text)
+    except ValueError:
+        number = math.nan
+    if not least <= number <= most:
+        what = "a whole number" if kind is int else "a number"
+        raise ThinkBudgetError(f"{text[:40]!r} cannot be used. Give {what} from {least} to {most}.")
+    return number

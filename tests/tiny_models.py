@@ -9,7 +9,8 @@ CHATML = (
 )
 # The prompt opens the thought.
 OPENING_TEMPLATE = CHATML + (
-    "{% if enable_thinking %}{{ '<think>\\n' }}{% else %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
+    "{% if enable_thinking %}{{ '<think>\\n' }}"
+    "{% else %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
 )
 # The model is left to open it.
 SILENT_TEMPLATE = (
@@ -37,7 +38,7 @@ def write_model(
     seed=0,
     vocabulary_size=None,
 ):
-    """Token n is byte n. The closer and the end of turn are likely enough to come in short replies."""
+    """Token n is byte n. The closer and the end of turn are likely enough for short replies."""
     out = gguf.GGUFWriter(path, architecture)
     out.add_block_count(LAYERS)
     out.add_context_length(context)

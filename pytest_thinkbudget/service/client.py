@@ -193,8 +193,8 @@ class Engine:
             self._silent_seconds += WATCH_SECONDS
             if self._silent_seconds > self.settings.stall_seconds + STALL_GRACE_SECONDS:
                 self._fail(
-                    f"The engine gave no sign of life for {self.settings.stall_seconds:g} s and was "
-                    "stopped. If the model is only slow, raise --think-stall-seconds."
+                    f"The engine gave no sign of life for {self.settings.stall_seconds:g} s "
+                    "and was stopped. If the model is only slow, raise --think-stall-seconds."
                 )
 
     def _fail(self, reason: str) -> None:
@@ -213,5 +213,6 @@ class Engine:
         how = f"was killed by {signal.Signals(-status).name}" if status < 0 else "crashed"
         return (
             f"The engine's process {how}{f' ({last_words[-400:]})' if last_words else ''}. If "
-            "memory ran out, lower --think-parallel; if the model file is corrupt, download it again."
+            "memory ran out, lower --think-parallel; if the model file is corrupt, download it "
+            "again."
         )

@@ -15,6 +15,11 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str and not value.isprintable() else value
 
 
+def _breakable(spec: str) -> Markup:
+    """Lets a long spec fold after a comma, and not in the middle of a number."""
+    return Markup(",<wbr>").join(printable(spec).split(","))
+
+
 _environment = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -24,6 +29,7 @@ _environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_environment.filters["breakable"] = _breakable
 
 
 def render(template: str, **values: object) -> Markup:

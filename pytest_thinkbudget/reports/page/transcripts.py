@@ -58,7 +58,7 @@ class Transcript:
 
     def calls(self, record: Record) -> list[Call]:
         calls = list(self._calls.get(record.budget, {}).values())
-        if record.calls > 1:
+        if record.calls > 1 or len(calls) == 1:
             return calls
         # The engine works ahead, so the journal can hold a reply that this test never asked for.
         asked = [c for c in calls if c.tokens == record.tokens and c.answer == record.answer]

@@ -58,7 +58,14 @@ def draw_bars(
     summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow], measure: Measure
 ) -> Markup:
     shows_joules = measure.field.startswith("joules")
-    around = frame(measure.title, WIDTH_PX, summary, suite, rows, shows_joules=shows_joules)
+    notes = []
+    if any(role(row, suite) == "recommended" for row in rows):
+        notes.append("The star marks the recommended policy.")
+    if any(getattr(row, measure.field) is None for row in rows):
+        notes.append(f"A policy with no figure shows {wording.UNKNOWN}.")
+    around = frame(
+        measure.title, WIDTH_PX, summary, suite, rows, shows_joules=shows_joules, notes=notes
+    )
     bars = []
     y, divider = around.top + _GAP_PX, None
     for row in sorted(rows, key=lambda row: not row.deployable):

@@ -27,8 +27,8 @@ def suite_charts(summary: Summary, suite: SuiteSummary) -> list[Chart]:
     rows = [row for row in summary.rows(suite.name) if row.tasks]
     stem = _file_stem(suite.name)
     charts = []
-    if priced := [row for row in rows if getattr(row, summary.cost) is not None]:
-        charts.append(Chart(f"{stem}.{_SCATTER}.svg", draw_scatter(summary, suite, priced), True))
+    if any(getattr(row, summary.cost) is not None for row in rows):
+        charts.append(Chart(f"{stem}.{_SCATTER}.svg", draw_scatter(summary, suite, rows), True))
     for name, measure in MEASURES.items():
         if any(getattr(row, measure.field) is not None for row in rows):
             charts.append(Chart(f"{stem}.{name}.svg", draw_bars(summary, suite, rows, measure)))

@@ -8,11 +8,11 @@ from markupsafe import Markup
 
 from pytest_thinkbudget.analysis.summary import POOLED, PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
-from pytest_thinkbudget.reports.page.charts.lettering import LINE_PX, fold, width_px
+from pytest_thinkbudget.reports.page.charts.lettering import CELL_PX, LINE_PX, fold, width_px
 from pytest_thinkbudget.reports.page.rendering import render
 
 MARGIN_PX = 16
-_PROSE_CELL_PX = 6.6  # a generous mean for a character of 12 px sans-serif
+_PROSE_CELL_PX = 6.5  # a generous mean for a character of 12 px sans-serif
 
 Role = Literal["recommended", "fixed", "adaptive", "yardstick"]
 
@@ -68,22 +68,31 @@ def frame(
     rows: Sequence[PolicyRow],
     *,
     shows_joules: bool,
+    notes: Sequence[str],
 ) -> Frame:
-    line_cells = int((width - 2 * MARGIN_PX) / _PROSE_CELL_PX)
     source = [f"{fold(suite_title(suite), 60, 1)[0]}: {wording.suite_sentence(suite)}"]
-    source += [wording.plural(summary.samples, "sample") + " a task"] * (summary.samples > 1)
-    source += fold(summary.model, 100, 1) if summary.model else []
-    footnotes = ["Policies are replayed from recorded replies. Lines are 95% intervals."]
+    if summary.samples > 1:
+        source.append(f"{summary.samples:,} samples a task")
+    if summary.model:
+        source += fold(summary.model, 100, 1)
+    footnotes = [
+        "Policies are replayed from recorded replies. Thin lines are 95% intervals.",
+        *notes,
+    ]
     if shows_joules:
         labels = dict.fromkeys(row.joules_label for row in rows if row.joules_label)
         footnotes.append(f"Joules are {'; and '.join(labels)}.")
     for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
         footnotes.append(f"\N{DAGGER} Cannot be recommended: {caveat}.")
 
-    def folded(texts: list[str]) -> list[str]:
+    def folded(texts: list[str], cell_px: float) -> list[str]:
+        line_cells = int((width - 2 * MARGIN_PX) / cell_px)
         return [line for text in texts for line in fold(text, line_cells, 6)]
 
-    warnings = folded(wording.warnings(summary))
     return Frame(
-        title, width, folded([" \N{MIDDLE DOT} ".join(source)]), warnings, folded(footnotes)
+        title=title,
+        width=width,
+        source=folded([", ".join(source)], CELL_PX),
+        warnings=folded(wording.warnings(summary), _PROSE_CELL_PX),
+        footnotes=folded(footnotes, _PROSE_CELL_PX),
     )

@@ -28,7 +28,7 @@ def fold(text: str, line_cells: int, most_lines: int = 3) -> list[str]:
             line = line[:-1]
         if len(lines) + 1 == most_lines:
             return [*lines, line + "\N{HORIZONTAL ELLIPSIS}"]
-        end = max(line.rfind(","), line.rfind(" ")) + 1 or len(line)
+        end = max(line.rfind(mark, len(line) // 2) for mark in ", ") + 1 or len(line)
         lines.append(rest[:end])
         rest = rest[end:]
     return [*lines, rest]

@@ -10,7 +10,8 @@ Point = tuple[float, float]
 _HEIGHT_PX = 16
 _MARKER_RADIUS_PX = 7
 _ADJACENT_PX = 10  # a label any further from its point gets a leader line
-_DISTANCES_PX = (_ADJACENT_PX, 20, 30, 42, 56, 72, 90, 110, 135, 160, 190, 220, 260, 300)
+_NEAR_PX = 72
+_DISTANCES_PX = (_ADJACENT_PX, 20, 30, 42, 56, *range(_NEAR_PX, 600, 20))
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,15 @@ class Board:
         for x, y in _along(start, end):
             self._taken.add(x, y, 1, 1)
 
-    def place(self, point: Point, width: float, reach_px: float = math.inf) -> Place | None:
+    def place_near(self, point: Point, width: float) -> Place | None:
+        return self._place(point, width, _NEAR_PX, may_cross=False)
+
+    def place_anywhere(self, point: Point, width: float) -> Place | None:
+        """As a last resort the leader passes behind other labels. None if the board is full."""
+        tidy = self._place(point, width, 2 * _NEAR_PX, may_cross=False)
+        return tidy or self._place(point, width, math.inf, may_cross=True)
+
+    def _place(self, point: Point, width: float, reach_px: float, may_cross: bool) -> Place | None:
         """The nearest free place within reach, which is then taken."""
         for distance, dx, dy, across, down in _offsets():
             if distance > reach_px:
@@ -66,7 +75,7 @@ class Board:
             if not self._is_free(*box):
                 continue
             needs_leader = distance > _ADJACENT_PX
-            if needs_leader and any(self._labels.touches(*at, 0, 0) for at in _along(point, end)):
+            if needs_leader and not may_cross and self._crosses_label(point, end):
                 continue
             if not needs_leader and self._is_ambiguous(point, *box):
                 continue
@@ -75,6 +84,9 @@ class Board:
             self.add_line(point, end)
             return Place(box[0], box[1] + _HEIGHT_PX / 2, end if needs_leader else None)
         return None
+
+    def _crosses_label(self, start: Point, end: Point) -> bool:
+        return any(self._labels.touches(x, y, 0, 0) for x, y in _along(start, end))
 
     def _is_free(self, left: float, top: float, width: float, height: float) -> bool:
         return (

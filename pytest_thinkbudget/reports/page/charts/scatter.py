@@ -1,8 +1,9 @@
 """Accuracy against cost: a point for each policy, and the frontier."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from markupsafe import Markup
 
@@ -16,7 +17,8 @@ from pytest_thinkbudget.reports.page.charts.placing import Board, Place, Point
 WIDTH_PX = 1120
 _LEFT_PX, _RIGHT_PX, _PLOT_HEIGHT_PX = 64, WIDTH_PX - 32, 380
 _FEW_POINTS = 12  # with more, the lesser policies are numbered and named in a key
-_NAME_REACH_PX = 72
+_NAMES_AT_A_SPOT = 2
+_SPOT_PX = 4
 _NAME_CELLS = 48
 _KEY_COLUMNS, _KEY_CELLS = 4, 31
 
@@ -36,11 +38,23 @@ class _Dot:
     def stands_out(self) -> bool:
         return self.row.frontier or self.role != "adaptive"
 
+    @property
+    def spot(self) -> Point:
+        """Points too close to tell apart share a spot, and one label for their numbers."""
+        return self.at[0] // _SPOT_PX, self.at[1] // _SPOT_PX
+
 
 def draw_scatter(summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow]) -> Markup:
     cost_words = wording.COST_WORDS[summary.cost]
     title = f"Accuracy against {cost_words}"
-    around = frame(title, WIDTH_PX, summary, suite, rows, shows_joules=summary.cost == "joules")
+    unknown = [row.policy for row in rows if getattr(row, summary.cost) is None]
+    notes = (
+        [f"Not drawn, since their {cost_words} are unknown: {' '.join(unknown)}"] if unknown else []
+    )
+    rows = [row for row in rows if row.policy not in unknown]
+    around = frame(
+        title, WIDTH_PX, summary, suite, rows, shows_joules=summary.cost == "joules", notes=notes
+    )
     top = around.top + 34  # below the legend
     bottom = top + _PLOT_HEIGHT_PX
     x_axis = _cost_axis(rows, summary.cost)
@@ -99,28 +113,28 @@ def _dot(row: PolicyRow, role: Role, cost: str, x_axis: Axis, y_axis: Axis) -> _
 
 def _label(dots: list[_Dot], board: Board) -> list[_Dot]:
     """Names the points that matter most, where there is room. Returns the rest, numbered."""
+    named_at: Counter[Point] = Counter()
     for dot in sorted(dots, key=lambda dot: (dot.role != "recommended", not dot.stands_out)):
-        dot.label, *more = fold(marked_name(dot.row), _NAME_CELLS)
-        if not more and (dot.stands_out or len(dots) <= _FEW_POINTS):
-            dot.place = board.place(dot.at, width_px(dot.label) + 4, _NAME_REACH_PX)
-    numbered = sorted((dot for dot in dots if not dot.place), key=lambda dot: dot.at)
-    for number, dot in enumerate(numbered, 1):
-        dot.label = str(number)
-        dot.place = board.place(dot.at, width_px(dot.label) + 4)
+        name, *more = fold(marked_name(dot.row), _NAME_CELLS)
+        is_worth_naming = dot.stands_out or len(dots) <= _FEW_POINTS
+        if is_worth_naming and not more and named_at[dot.spot] < _NAMES_AT_A_SPOT:
+            dot.label, dot.place = name, board.place_near(dot.at, width_px(name) + 4)
+            named_at[dot.spot] += 1
+    numbered = sorted((dot for dot in dots if not dot.place), key=lambda dot: dot.spot)
+    for _, group in groupby(enumerate(numbered, 1), key=lambda pair: pair[1].spot):
+        (first, dot), *others = group
+        dot.label = f"{first}-{others[-1][0]}" if others else str(first)
+        dot.place = board.place_anywhere(dot.at, width_px(dot.label) + 4)
     return numbered
 
 
-def _key(numbered: list[_Dot], top: float) -> tuple[list[tuple[Point, str, list[str]]], float]:
-    """Each entry's place, number and lines; and where the key ends."""
+def _key(numbered: list[_Dot], top: float) -> tuple[list[tuple[Point, list[str]]], float]:
+    """Each entry's place and lines; and where the key ends."""
     entries = []
+    column_px = (WIDTH_PX - 2 * MARGIN_PX) / _KEY_COLUMNS
     for first in range(0, len(numbered), _KEY_COLUMNS):
-        most_lines = 1
-        for column, dot in enumerate(numbered[first : first + _KEY_COLUMNS]):
-            lines = fold(marked_name(dot.row), _KEY_CELLS) + ["(no room to label)"] * (
-                not dot.place
-            )
-            left = MARGIN_PX + column * (WIDTH_PX - 2 * MARGIN_PX) / _KEY_COLUMNS
-            entries.append(((left, top), dot.label, lines))
-            most_lines = max(most_lines, len(lines))
-        top += most_lines * LINE_PX + 3
+        row = numbered[first : first + _KEY_COLUMNS]
+        names = [fold(marked_name(dot.row), _KEY_CELLS) for dot in row]
+        entries += [((MARGIN_PX + n * column_px, top), name) for n, name in enumerate(names)]
+        top += max(map(len, names)) * LINE_PX + 3
     return entries, top

@@ -29,6 +29,7 @@ _LETTER = re.compile(
     re.VERBOSE,
 )
 _JOIN = re.compile(r"(?i),? (?:and/or|or|and|&)(?: maybe| possibly| perhaps)? | ?/ ?|, ?")
+_HEDGE = re.compile(r"[^.()]{1,60} or (?=\([A-Z]\))")  # "(A) red or (B) green"
 _NAMED = re.compile(r"\(([A-Z])\)|\b(?i:option|choice) ([A-Z])\b|\*\*([A-Z])(?:[.):] |[.)]?\*\*)")
 _DENIAL = re.compile(r"(?i)\b(?:not|incorrect|wrong|none|cannot)\b|n't")
 
@@ -73,7 +74,7 @@ def _stated_letters(text: str, options: dict[str, str]) -> set[str]:
         if letters and re.match(r" (?:is|are|would|does)\b", bare[match.end() :]):
             break  # "(B), and (C) is wrong"
         letters.add(match[match.lastgroup or 0].upper())
-        join = _JOIN.match(bare, match.end())
+        join = _JOIN.match(bare, match.end()) or _HEDGE.match(bare, match.end())
         if not join:
             break
         position = join.end()

@@ -46,7 +46,7 @@ class FormulaProcess:
                     return None
         raise ThinkBudgetError(
             f"The process that compares formulas ended with status {status}. Check that "
-            f'`{sys.executable} -c "import math_verify"` works, and that memory is free.'
+            "memory is free, and install math-verify again."
         )
 
     def _exchange(self, request: bytes) -> bytes:

@@ -5,18 +5,21 @@ import re
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 MEMORY_BYTES = 2 << 30
 MAX_STANDARD_CHARACTERS = 2_000
 
+_ATOM = re.compile(r"\w+ |(?:Integer|Float|Symbol) \((?:'[\w.+-]+'|\d+) \)")
+
 
 def main() -> None:
     import math_verify
     from sympy.parsing import sympy_parser
 
-    sympy_parser.eval_expr = _read_literal
+    sympy_parser.eval_expr = _only_atoms(sympy_parser.eval_expr)
     with suppress(ValueError, OSError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
 
@@ -24,7 +27,10 @@ def main() -> None:
         config = [math_verify.LatexExtractionConfig(boxed_match_priority=0)]
         return math_verify.parse(f"\\boxed{{{latex}}}", config, parsing_timeout=None)
 
-    parse("\\frac{x}{2}")  # loads the grammar, which is no formula's cost
+    # Loading the grammar is no formula's cost. And math-verify reports its own faults as unequal
+    # formulas, so with a broken install every answer would be wrong.
+    if not math_verify.verify(parse("(x+0.5)^2"), parse("x^2+x+\\frac14"), timeout_seconds=None):
+        sys.exit("math-verify does not work")
     replies, sys.stdout = sys.stdout, sys.stderr
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     for line in sys.stdin:
@@ -42,17 +48,18 @@ def _standard(parsed: list[Any]) -> str | None:
     return None
 
 
-def _read_literal(code: str, *_: object) -> Any:
-    """Stands in for the one place where SymPy hands a string to `eval`.
+def _only_atoms(evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Guards the one place where SymPy hands a string to `eval`.
 
-    LaTeX has a parser of its own, which comes here only for its numbers.
+    LaTeX has a parser of its own, which comes here only for single numbers and names.
     """
-    import sympy
 
-    literal = re.fullmatch(r"(Integer|Float) \('?([\d.eE+-]+)'? ?\)", code)
-    if not literal:
-        raise ValueError("text is not evaluated")
-    return (sympy.Integer if literal[1] == "Integer" else sympy.Float)(literal[2])
+    def guarded(code: str, *namespaces: object) -> Any:
+        if not _ATOM.fullmatch(code):
+            raise ValueError("text is not evaluated")
+        return evaluate(code, *namespaces)
+
+    return guarded
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _ASIDE = re.compile(r"\([^()]*[A-Za-z]{3}[^()]*\)")
 _FORMULA = re.compile(r"\\(?:sqrt|pi|[dt]?frac)|\d ?[-+*/^] ?[{(]?\d|\d!")
 _EQUALS = re.compile(r"=|≈|\\approx")
+_SCALES = {"thousand": "e3", "million": "e6", "billion": "e9"}
+_SCALE = re.compile(rf"(?<=\d) ({'|'.join(_SCALES)})\b")
 _SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _WORDS = _SMALL_NUMBERS.split()
 
@@ -22,7 +24,7 @@ def read_number(reply: str, prompt: str = "") -> str | None:
     """
     stated = statements(reply)
     for statement in stated:
-        text = _plain(statement.text)
+        text = _plain(statement.text, prompt)
         if statement.boxed and NUMBER.search(text):
             return _boxed_number(text)
         if (word := text.strip("*. ").lower()) in _WORDS:
@@ -30,22 +32,29 @@ def read_number(reply: str, prompt: str = "") -> str | None:
         first = NUMBER.search(text)
         if first and _LEAD_IN.fullmatch(text, 0, first.start()):
             return _stated_number(text, first)
-    for sentence in [statement.text for statement in stated[:1]] + last_lines(reply):
-        if number := _concluding_number(_plain(sentence), prompt):
+    passage = stated[0].passage if stated else ""
+    for line in last_lines(passage) + last_lines(reply):
+        if number := _concluding_number(_plain(line, prompt), prompt):
             return number
     return None
 
 
-def _plain(text: str) -> str:
-    return plain_numerals(unstyled(text))
+def _plain(text: str, prompt: str) -> str:
+    def exponent(scale: re.Match[str]) -> str:
+        is_the_unit = re.search(rf"(?i)\b(?:in|many) {scale[1]}", prompt)
+        return "" if is_the_unit else _SCALES[scale[1]]
+
+    return _SCALE.sub(exponent, plain_numerals(unstyled(text)))
 
 
 def _boxed_number(text: str) -> str | None:
-    result = _EQUALS.split(text)[-1]
-    numbers = {number_text(match) for match in NUMBER.finditer(_ASIDE.sub("", result))}
-    if whole := parse_number(result):
-        return whole
-    return numbers.pop() if len(numbers) == 1 and not _FORMULA.search(result) else None
+    result = _ASIDE.sub("", _EQUALS.split(text)[-1])
+    numbers = {parse_number(part) for part in result.split(", ")}
+    if None in numbers:  # a unit may stand beside the number, but a formula may not
+        numbers = (
+            set() if _FORMULA.search(result) else set(map(number_text, NUMBER.finditer(result)))
+        )
+    return numbers.pop() if len(numbers) == 1 else None
 
 
 def _stated_number(text: str, first: re.Match[str]) -> str | None:
@@ -57,7 +66,7 @@ def _stated_number(text: str, first: re.Match[str]) -> str | None:
     second = NUMBER.match(text, alternative.end()) if alternative else None
     if second and number_text(second) != number_text(first):
         return None
-    return parse_number(sentence.strip("*. ")) or number_text(first)
+    return parse_number(sentence.rstrip("*. ")) or number_text(first)
 
 
 def _concluding_number(line: str, prompt: str) -> str | None:

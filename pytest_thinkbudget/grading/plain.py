@@ -52,7 +52,8 @@ def _read(task: Task, answer: str) -> tuple[str | None, bool]:
             return compare_formula(answer, task.answer)
         case "text":
             readings = text_readings(answer)
-            return readings[0], any(same_text(text, task.answer or "") for text in readings)
+            is_gold = any(same_text(text, task.answer or "") for text in readings)
+            return next(iter(readings), None), is_gold
         case "custom":
             extracted = " ".join(answer.split())
         case "code":

@@ -12,7 +12,8 @@ _MARKER = re.compile(
       (?P<box>\\(?:boxed|fbox)\ ?\{)
     | \b(?:answer|(?:correct|best|right|final)\ (?:option|choice))
       (?:\ to\ (?:the|this|your)\ \w{1,12})?[*_"'\ ]{0,4}
-      (?:(?:is|would\ be|should\ be|must\ be|will\ be)\b(?!\ not\b|n't)[*_\ ]{0,3}:?|[:=\uff1a])
+      (?:(?:is|(?P<would>would)\ be|should\ be|must\ be|will\ be)\b
+         (?!\ not\b|n't)[*_\ ]{0,3}:?|[:=\uff1a])
     | ^[#*\ ]{0,8}(?:final\ )?answer[*\ ]{0,4}$
     | ^(?-i:A):(?=\ ?[-$]{0,2}\.?\d)
     | \#\#\#\#(?=\ ?[-$]{0,2}[\d,.]{1,40}\ {0,9}$)
@@ -20,29 +21,48 @@ _MARKER = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_OPENING = re.compile(r"(?:[\s*>:]|\$\$|\\\[)*")
+_OPENING = re.compile(r"\A(?:[\s*:]|(?<=\n)>|\$\$|\\\[)*")
+_LIST_NUMBER = re.compile(r"\A1[.)] (?=\S)")
+_BOX_JOIN = re.compile(r"(?:[ $*]|\\[()]){0,9}(?:,? ?(?:and|or)|,)(?:[ $*]|\\[()]){0,9}")
 _BRACE = re.compile(r"\\.|[{}]")
 _STYLED = re.compile(r"\\(?:text|math)[a-z]{0,4} ?\{([^{}]{0,1000})\}")
 
 
 @dataclass(frozen=True)
 class Statement:
-    text: str  # what is in the box, or the rest of the line after words like "the answer is"
-    boxed: bool
-    after: str = ""  # what follows the box on its line
+    text: str  # what is in the box, or the first line after words like "the answer is"
+    passage: str  # the same, but the whole paragraph where those words are a heading
+    boxed: bool = False
 
 
 def statements(reply: str) -> list[Statement]:
-    """The reply's statements of an answer, the last one first."""
-    found = []
-    for marker in reversed(deque(_MARKER.finditer(reply), maxlen=MAX_STATEMENTS)):
+    """The reply's statements of an answer, the last first. What it "would be" counts least."""
+    firm: list[Statement] = []
+    supposed: list[Statement] = []
+    box_end = None
+    for marker in deque(_MARKER.finditer(reply), maxlen=MAX_STATEMENTS):
         rest = reply[marker.end() : marker.end() + MAX_STATEMENT_CHARACTERS]
         if not marker["box"]:
-            line = rest[_OPENING.match(rest).end() :].partition("\n")[0]  # type: ignore[union-attr]
-            found.append(Statement(line.partition("</answer>")[0].strip(), boxed=False))
-        elif (end := _closing_brace(rest)) is not None:
-            found.append(Statement(rest[:end].strip(), True, rest[end + 1 :].partition("\n")[0]))
-    return [statement for statement in found if statement.text]
+            (supposed if marker["would"] else firm).append(_worded(rest))
+            box_end = None
+        elif (length := _closing_brace(rest)) is not None:
+            text = rest[:length].strip()
+            if box_end and _BOX_JOIN.fullmatch(reply, box_end, marker.start()):
+                earlier = firm.pop().text  # boxes side by side are one answer, or a hedge
+                text = text if earlier == text else f"{earlier}, {text}"
+            firm.append(Statement(text, text, boxed=True))
+            box_end = marker.end() + length + 1
+    return [statement for statement in reversed(supposed + firm) if statement.text]
+
+
+def _worded(rest: str) -> Statement:
+    stated = _OPENING.sub("", rest)
+    under_heading = "\n" in rest[: len(rest) - len(stated)]
+    stated = stated.partition("</answer>")[0]
+    if under_heading:
+        stated = _LIST_NUMBER.sub("", stated)
+    line = stated.partition("\n")[0].strip()
+    return Statement(line, stated.partition("\n\n")[0] if under_heading else line)
 
 
 def _closing_brace(text: str) -> int | None:

@@ -48,15 +48,13 @@ def _parts(sentence: str) -> list[str]:
     if verdict := re.match(r"(?i)\W{0,3}(yes|no|true|false)\W{0,2}[,.!:;] (?!or\b)", sentence):
         return [verdict[1]]
     sentence = re.split(r"(?<=\w{3}[.!]) |,? (?:because|since) ", sentence)[0]
-    if _DOUBT.search(sentence):
-        return []
     bold = [text for text in _BOLD.findall(sentence) if not text.endswith(":")]
     subject, *rest = _COPULA.split(sentence.replace("**", ""))
     parts = bold if len(bold) == 1 else []
     parts += rest[-1:]
     if len(rest) == 1 and rest[0].startswith("the "):  # "Paris is the capital"
         parts.append(subject)
-    return [*parts, sentence]
+    return [part for part in [*parts, sentence] if not _DOUBT.search(sentence.replace(part, ""))]
 
 
 def same_text(reading: str, gold: str) -> bool:

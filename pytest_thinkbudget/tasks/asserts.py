@@ -1,6 +1,7 @@
 """Checks on the Python source in a code task. The source is parsed, and never run."""
 
 import ast
+import re
 import warnings
 
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -43,7 +44,7 @@ def check_test(field: str, source: str, setup: str) -> None:
             "Remove the outer brackets."
         )
     calls_helper = any(isinstance(node, ast.Name) and f"def {node.id}(" in setup for node in nodes)
-    if not ("assert" in source or "raise" in source or calls_helper):
+    if not (re.search(r"assert|\braises?\b", source) or calls_helper):
         raise ThinkBudgetError(
             f"`{field}` asserts nothing: {source[:80]!r}. Write it as in `assert add(1, 2) == 3`."
         )

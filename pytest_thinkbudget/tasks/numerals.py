@@ -9,14 +9,14 @@ SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, too few to see a float'
 NUMBER = re.compile(
     r"""
     (?:(?<![\w)%])(?P<minus>-)[$€£¥]?)?
-    (?<![\d^_])(?<!\d\.)
+    (?<![\d^_m])(?<!\d\.)  # not a power, an index, or the 2 of cm2
     (?:
         (?:(?P<whole>\d{1,20})\ )?(?P<top>\d{1,40})\ ?/\ ?(?P<bottom>0{0,9}[1-9]\d{0,40})(?!\.?\d)
       | (?P<digits>
-            (?:[1-9]\d{0,2}(?:,\d{3}){1,60}|[1-9]\d?(?:,\d\d){1,9},\d{3}|\d{1,200})(?:\.\d{1,200})?
+            (?:[1-9]\d{0,2}(?:,\d{3}){1,60}|[1-9]\d?(?:,\d\d){1,9},\d{3}|\d{1,999})(?:\.\d{1,200})?
           | (?<![\w.])\.\d{1,200}
         )
-        (?:(?:[eE]|\ ?[x*]\ ?10\^[{(]?)(?P<exponent>[-+]?\d{1,2})[})]?)?
+        (?:(?:[eE]|\ ?[x*]\ ?10\^[{(]?)(?P<exponent>[-+]?[012]?\d{1,2})[})]?)?
     )
     (?!\d)
     """,
@@ -54,7 +54,9 @@ def number_text(match: re.Match[str]) -> str:
         value = Fraction(f"{match['digits'].replace(',', '')}e{match['exponent'] or 0}")
     if match["minus"]:
         value = -value
-    return str(value) if value.denominator == 1 else f"{float(value):.{SIGNIFICANT_DIGITS}g}"
+    if value.denominator == 1 or abs(round(value)) >= 10**SIGNIFICANT_DIGITS:
+        return str(round(value))
+    return f"{float(value):.{SIGNIFICANT_DIGITS}g}"
 
 
 def parse_number(text: str) -> str | None:

@@ -31,7 +31,7 @@ def simulated_answers(task: Task) -> SimulatedAnswers:
         wrong = [str(whole + step) for step in (2, -3, 10)]
     elif task.kind == "math":
         form = "The answer is \\boxed{{{}}}."
-        wrong = [number for number in ("7919", "7927", "7933") if number not in task.answer]
+        wrong = [number for number in ("7919", "7927", "7933", "7937") if number != task.answer][:3]
     else:
         return task.reference or task.answer, _NON_ANSWERS, None
     right = task.reference or form.format(task.answer)

@@ -1,19 +1,17 @@
 """A task: what the model is asked, and how its answer is checked."""
 
-import inspect
-import math
 import re
-import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from numbers import Real
 from string import ascii_uppercase as LETTERS
 from typing import Any, Literal, get_args
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks.asserts import check_python, check_test, separate_asserts
+from pytest_thinkbudget.tasks import fields
+from pytest_thinkbudget.tasks.asserts import check_python, check_test
+from pytest_thinkbudget.tasks.fields import Check as Check
 from pytest_thinkbudget.tasks.hashing import stable_digest
 from pytest_thinkbudget.tasks.numerals import parse_number
 from pytest_thinkbudget.tasks.prompts import with_choices, with_test
@@ -21,12 +19,7 @@ from pytest_thinkbudget.tasks.prompts import with_choices, with_test
 Kind = Literal["code", "number", "choice", "math", "text", "custom"]
 KINDS = get_args(Kind)
 
-# A user's own test of the answer's text. `grading.checks.run_check` says when it passes.
-Check = Callable[[str], object]
 Scalar = str | int | float | Decimal | Fraction
-
-MAX_ID_CHARACTERS = 200
-MAX_CPU_SECONDS = 3600
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -67,28 +60,30 @@ class Task:
         reference: str | None = None,
         cpu_seconds: float | None = None,
     ) -> None:
-        fields: dict[str, Any] = vars(self)  # the class is frozen to all but its constructor
+        stored: dict[str, Any] = vars(self)  # the class is frozen to all but its constructor
         try:
-            fields.update(
-                id=_task_id(id),
-                prompt=_text("prompt", prompt),
-                answer=None if answer is None else _text("answer", answer).strip(),
-                choices=_choices(choices),
-                visible=_visible(visible),
-                hidden=_hidden(hidden),
-                preamble=_source("preamble", preamble),
-                setup=_source("setup", setup),
-                entry_point=_entry_point(entry_point),
-                signature=_source("signature", signature),
-                reference=None if reference is None else _text("reference", reference),
-                cpu_seconds=_cpu_seconds(cpu_seconds),
+            stored.update(
+                id=fields.checked_task_id(id),
+                prompt=fields.checked_text("prompt", prompt),
+                answer=None if answer is None else fields.checked_text("answer", answer).strip(),
+                choices=fields.checked_choices(choices),
+                visible=fields.checked_visible(visible),
+                hidden=fields.checked_hidden(hidden),
+                preamble=fields.checked_source("preamble", preamble),
+                setup=fields.checked_source("setup", setup),
+                entry_point=fields.checked_entry_point(entry_point),
+                signature=fields.checked_source("signature", signature),
+                reference=None
+                if reference is None
+                else fields.checked_text("reference", reference),
+                cpu_seconds=fields.checked_cpu_seconds(cpu_seconds),
             )
-            fields["kind"] = _kind(self, kind)
+            stored["kind"] = _kind(self, kind)
             if self.kind == "code":
                 _check_code(self)
             if self.answer is not None:
-                fields["answer"] = _gold(self, self.answer)
-            fields["prompt"] = _whole_prompt(self)
+                stored["answer"] = _gold(self, self.answer)
+            stored["prompt"] = _whole_prompt(self)
         except ThinkBudgetError as error:
             raise ThinkBudgetError(f"task {str(id)[:40]!r}: {error}") from None
 
@@ -101,97 +96,8 @@ class Task:
 
 def task_hash(task: Task) -> str:
     """Covers all that affects the prompt or the verdict, so that a resumed run sees a change."""
-    fields = sorted(vars(task).items())
-    return stable_digest(value for name, value in fields if name not in ("id", "reference"))
-
-
-def _text(field: str, value: object) -> str:
-    if not isinstance(value, str):
-        if (
-            not isinstance(value, Real | Decimal)
-            or value != value
-            or value in (math.inf, -math.inf)
-        ):
-            raise ThinkBudgetError(f"`{field}` is {value!r:.40}. Give text or a finite number.")
-        value = str(value)
-    if not value.strip():
-        raise ThinkBudgetError(f"`{field}` is empty. Fill it in.")
-    return value
-
-
-def _source(field: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise ThinkBudgetError(f"`{field}` is {value!r:.40}. Give Python source, as text.")
-    return value
-
-
-def _task_id(value: object) -> str:
-    text = _text("id", value).strip()
-    if len(text) > MAX_ID_CHARACTERS or not text.isprintable():
-        raise ThinkBudgetError(
-            f"`id` must be one line of at most {MAX_ID_CHARACTERS} printable characters."
-        )
-    return text
-
-
-def _choices(values: object) -> tuple[str, ...]:
-    if not isinstance(values, list | tuple) or len(values) == 1 or len(values) > len(LETTERS):
-        raise ThinkBudgetError(f"`choices` is {values!r:.40}. Give a list of 2 to 26 options.")
-    return tuple([_text("choices", value).strip() for value in values])
-
-
-def _visible(value: object) -> str | Check | None:
-    tests = _tests("visible", value)
-    return tests if callable(tests) else "\n".join(tests) or None
-
-
-def _hidden(value: object) -> tuple[str, ...] | Check:
-    tests = _tests("hidden", value)
-    if isinstance(value, str) and not callable(tests):
-        return tuple(separate_asserts(tests[0]))
-    return tests
-
-
-def _tests(field: str, value: object) -> tuple[str, ...] | Check:
-    if value is None:
-        return ()
-    if callable(value):
-        _check_callable(field, value)
-        return value
-    tests: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(test, str) and test.strip() for test in tests):
-        raise ThinkBudgetError(
-            f"`{field}` is {value!r:.40}. Give an assert, a list of asserts, or one function."
-        )
-    return tuple(textwrap.dedent(test).strip() if test[0].isspace() else test for test in tests)
-
-
-def _check_callable(field: str, check: Callable[..., object]) -> None:
-    try:
-        inspect.signature(check).bind("")
-    except TypeError:
-        raise ThinkBudgetError(f"`{field}` must take one argument, the answer's text.") from None
-    except ValueError:
-        pass  # some built-in functions do not tell their signature
-    if inspect.iscoroutinefunction(check) or inspect.isgeneratorfunction(check):
-        raise ThinkBudgetError(f"`{field}` would not run when called. Give a plain function.")
-
-
-def _entry_point(value: object) -> str | None:
-    if value is None or (isinstance(value, str) and value.isidentifier()):
-        return value
-    raise ThinkBudgetError(f"`entry_point` is {value!r:.40}. Give the name of a function.")
-
-
-def _cpu_seconds(value: object) -> float | None:
-    if value is None:
-        return None
-    seconds = float(parse_number(str(value)) or 0)
-    if not 0 < seconds <= MAX_CPU_SECONDS:
-        raise ThinkBudgetError(
-            f"`cpu_seconds` is {value!r:.40}. Give a number above 0, up to {MAX_CPU_SECONDS}."
-        )
-    return seconds
+    stored = sorted(vars(task).items())
+    return stable_digest(value for name, value in stored if name not in ("id", "reference"))
 
 
 def _kind(task: Task, given: Kind | None) -> Kind:

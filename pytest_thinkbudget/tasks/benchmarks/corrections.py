@@ -22,7 +22,7 @@ _PLUS_CPU_SECONDS = 15  # these suites run about a hundred times as many tests
 # Several times what the reference solution needs.
 _CPU_SECONDS = {
     "mbpp": {"123": 30},
-    "mbpp_plus": {"123": 30, "255": 45, "271": 45, "392": 45, "599": 150, "603": 30},
+    "mbpp_plus": {"123": 30, "271": 45, "392": 45, "599": 150, "603": 30},
     "humaneval_plus": {"015": 60, "083": 30, "139": 75},
 }
 
@@ -31,6 +31,8 @@ _REPAIRS = {
     "        exact_match = exp == (out is not None)\n\n": (
         "        exact_match = exp == (out is not None)\n    assert exact_match\n\n"
     ),
+    # One input of MBPP+ 255 has a result of over 1 GiB, and the test holds two copies of it.
+    "[['Dog', 'Cat', 'CatBird', 'Bird', 'Fish'], 77], ": "",
     # HumanEval+ 32 unpacks the root in place of the arguments, so every answer would fail.
     "assert _poly(*candidate(*inp), inp) <= 0.0001": (
         "assert abs(_poly(*inp, candidate(*inp))) <= 0.0001"

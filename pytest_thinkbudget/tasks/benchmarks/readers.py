@@ -12,7 +12,7 @@ from pytest_thinkbudget.tasks.benchmarks.corrections import (
 )
 from pytest_thinkbudget.tasks.benchmarks.docstrings import docstring_asserts
 from pytest_thinkbudget.tasks.prompts import BOXED_FORM, CODE_FORM
-from pytest_thinkbudget.tasks.task import Task
+from pytest_thinkbudget.tasks.task import Kind, Task
 
 MBPP_TEST_SPLIT = range(11, 511)
 
@@ -72,26 +72,18 @@ def _humaneval_task(suite: str, row: Row) -> Task:
 
 def gsm8k_tasks(data: bytes) -> list[Task]:
     return [
-        Task(
-            id=f"{position:04d}",
-            prompt=f"{row['question'].strip()}\n\n{BOXED_FORM}",
-            kind="number",
-            answer=row["answer"].rpartition("####")[2],
-        )
+        _boxed_task(f"{position:04d}", row["question"], "number", row["answer"].split("####")[1])
         for position, row in enumerate(_json_lines(data))
     ]
 
 
 def math500_tasks(data: bytes) -> list[Task]:
-    return [
-        Task(
-            id=f"{position:03d}",
-            prompt=f"{row['problem'].strip()}\n\n{BOXED_FORM}",
-            kind="math",
-            answer=row["answer"],
-        )
-        for position, row in enumerate(_json_lines(data))
-    ]
+    rows = enumerate(_json_lines(data))
+    return [_boxed_task(f"{at:03d}", row["problem"], "math", row["answer"]) for at, row in rows]
+
+
+def _boxed_task(task_id: str, question: str, kind: Kind, answer: str) -> Task:
+    return Task(id=task_id, prompt=f"{question.strip()}\n\n{BOXED_FORM}", kind=kind, answer=answer)
 
 
 def mmlu_pro_tasks(data: bytes) -> list[Task]:

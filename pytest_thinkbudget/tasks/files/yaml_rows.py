@@ -1,5 +1,6 @@
 """Reads YAML as nodes, so that lines are known and `no`, `011` and `1:30` stay as written."""
 
+import re
 from collections.abc import Iterator
 
 import yaml
@@ -11,9 +12,15 @@ MAX_ITEMS = 10_000  # in one list or task; aliases can multiply a small file
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE = "tag:yaml.org,2002:merge"
+_CUT_PROMPT = re.compile(r"""(?m)^[ -]*prompt: +[^'"|>#\s][^#\n]*[^.?!#\s] +#""")
 
 
 def yaml_rows(text: str) -> Iterator[Row]:
+    if cut := _CUT_PROMPT.search(text):
+        raise LineError(
+            text.count("\n", 0, cut.start()) + 1,
+            "YAML takes the prompt from its # onwards as a comment. Put the prompt in quotes.",
+        )
     try:
         _refuse_deep_nesting(text)
         for document in yaml.compose_all(text, _LOADER):
@@ -30,7 +37,7 @@ def yaml_rows(text: str) -> Iterator[Row]:
 
 
 def _refuse_deep_nesting(text: str) -> None:
-    """The C loader recurses with no limit, and would crash the interpreter."""
+    """The C loader can recurse until it crashes the interpreter."""
     depth = 0
     for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent)

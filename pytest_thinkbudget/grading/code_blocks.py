@@ -40,7 +40,8 @@ def code_pieces(reply: str) -> Pieces:
         else:
             outside.append(_WRAPPER.sub("", line))
     unfenced = "\n".join(outside).strip("\n")
-    return Pieces(tuple(fenced), unfenced if not fenced or _CODE_LINE.search(unfenced) else "")
+    distinct = reversed(dict.fromkeys(reversed(fenced)))  # a reply that loops repeats its blocks
+    return Pieces(tuple(distinct), unfenced if not fenced or _CODE_LINE.search(unfenced) else "")
 
 
 def _until_closed(lines: Iterator[str], fence: str) -> Iterator[str]:

@@ -16,11 +16,11 @@ from pytest_thinkbudget.grading.sandbox import paths
 from pytest_thinkbudget.grading.sandbox.inside import scratch, wire
 
 _START = """
-import marshal, sys
+import marshal, os, sys
 package = sys.modules["thinkbudget_sandbox"] = type(sys)("thinkbudget_sandbox")
 package.__path__ = [sys.argv.pop()]
 from thinkbudget_sandbox.server import main
-main(marshal.load(sys.stdin.buffer.raw))
+main(marshal.loads(bytes.fromhex(os.environ.pop("SETTINGS"))))
 """
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
@@ -63,16 +63,17 @@ class Connection:
         self._scratch = Path(tempfile.mkdtemp(prefix="thinkbudget-")).resolve()
         try:
             self._start(confined, library)
-        except (OSError, RuntimeError) as error:  # pyseccomp raises the latter without libseccomp
+        except (OSError, RuntimeError, ValueError) as error:  # all three, from the two bindings
             scratch.remove(str(self._scratch))
             raise ServerLostError(str(error).partition("\n")[0]) from error
 
     def _start(self, confined: bool, library: str | None) -> None:
+        folder = str(self._scratch)
         inherited = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
         settings: dict[str, Any] = {
             "confined": confined,
             "library": library,
-            "scratch": str(self._scratch),
+            "scratch": folder,
             "import_paths": paths.package_folders() if confined else _whole_import_path(),
             "start_only_variables": list(inherited),
         }
@@ -88,6 +89,7 @@ class Connection:
             settings["syscall_filter"] = linux.syscall_filter()
             settings["ruleset_fd"] = linux.file_ruleset(paths.readable_paths(), self._scratch)
             descriptors.append(settings["ruleset_fd"])
+        own = {"HOME": folder, "TMPDIR": folder, "SETTINGS": marshal.dumps(settings).hex()}
         try:
             self._process = subprocess.Popen(
                 command,
@@ -96,9 +98,7 @@ class Connection:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd=self._scratch,
-                env=_ENVIRONMENT
-                | inherited
-                | dict.fromkeys(("HOME", "TMPDIR"), str(self._scratch)),
+                env=_ENVIRONMENT | inherited | own,
                 pass_fds=descriptors,
                 process_group=0,  # Ctrl-C is for the grader to handle
             )
@@ -108,14 +108,13 @@ class Connection:
         assert self._process.stdin
         assert self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
-        self._unsent = marshal.dumps(settings)
         self._poll = select.poll()
         self._poll.register(self._replies, select.POLLIN)
 
     def run(self, job: dict[str, Any], limit_seconds: float, background: bool) -> Outcome:
         payload = marshal.dumps(job)
         header = wire.REQUEST.pack(len(payload), limit_seconds, background)
-        message, self._unsent = memoryview(self._unsent + header + payload), b""
+        message = memoryview(header + payload)
         with contextlib.suppress(BrokenPipeError):  # the read below reports it
             while message:
                 message = message[self._requests.write(message) :]

@@ -4,6 +4,7 @@ Only the file rules of Landlock's first version are relied on, so any kernel tha
 """
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import functools
@@ -82,6 +83,7 @@ def file_ruleset(readable: Readable, scratch: Path) -> int:
     """The ruleset's file descriptor, which the caller closes."""
     from landlock import FSAccess, Ruleset
 
+    ctypes.set_errno(0)  # the binding takes any leftover errno for a failure of its own
     ruleset = Ruleset()
     for path in readable.whole:
         listing = FSAccess.READ_DIR if path.is_dir() else FSAccess(0)

@@ -1,6 +1,8 @@
 """Chooses the program to run from the pieces of a reply. The tests play no part in the choice."""
 
 import ast
+import builtins
+import functools
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -88,6 +90,7 @@ def _is_filler(node: ast.stmt) -> bool:
     return is_constant or isinstance(node, ast.Pass)
 
 
+@functools.cache  # a reply that loops repeats itself
 def _parse(source: str) -> ast.Module | None:
     try:
         tree = ast.parse(source, _FILE)
@@ -107,8 +110,8 @@ def _with_helpers(main: ast.Module, trees: list[ast.Module]) -> CodeType:
         if isinstance(node, _DEFINITIONS + _IMPORTS + _ASSIGNMENTS)
     ]
     latest = {name: node for node in offered for name in bound_names([node])}
-    own = bound_names(main.body)
-    taken: set[ast.stmt] = {latest["*"]} if "*" in latest else set()
+    own = bound_names(main.body) | set(vars(builtins))
+    taken: set[ast.stmt] = {latest["*"]} if "*" in latest else set()  # `from math import *`
     unread: list[ast.stmt] = [*main.body]
     while unread:
         for name in _free_names(unread.pop()) - own:
@@ -130,6 +133,8 @@ def _free_names(statement: ast.stmt) -> set[str]:
             (read if isinstance(node.ctx, ast.Load) else local).add(node.id)
         elif isinstance(node, ast.arg):
             local.add(node.arg)
+        elif isinstance(node, (*_DEFINITIONS, ast.alias)):
+            local |= bound_names([node])
     return read - local
 
 

@@ -122,4 +122,8 @@ def _other(value: Any) -> str:
         return f"match{value.span()}"
     if type(value).__module__ == "answer" and hasattr(value, "__dict__"):
         return canonical(vars(value))
-    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+    return without_addresses(repr(value))
+
+
+def without_addresses(text: str) -> str:
+    return re.sub(r" at 0x[0-9a-f]+", "", text) if " at 0x" in text else text

@@ -12,13 +12,14 @@ from typing import Any
 
 from . import wire
 from .assemble import NoCodeError, assemble, bound_names
-from .behaviour import probe
+from .behaviour import probe, without_addresses
 from .endless import watch_for_endless_loops
 
 # Answers import these so often that loading them once beats the cost of a larger fork.
 _COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "re", "string")
 _TEST_FILE = "<test>"
 _MOST_CHARACTERS = 300
+_SCRATCH = os.environ["TMPDIR"]
 
 
 def preload(library: str | None) -> None:
@@ -55,7 +56,9 @@ def describe(error: BaseException) -> bytes:
             line = traceback.tb_lineno
         traceback = traceback.tb_next
     name = "" if isinstance(error, NoCodeError) else type(error).__name__
-    text = ": ".join(filter(None, (name, str(error)[:_MOST_CHARACTERS])))
+    # Addresses and the scratch folder's name would make records differ from run to run.
+    message = without_addresses(str(error).replace(_SCRATCH, "."))[:_MOST_CHARACTERS]
+    text = ": ".join(filter(None, (name, message)))
     return f"{line} {text}".encode(errors="backslashreplace")
 
 

@@ -69,3 +69,11 @@ def test_one_of_several_models_must_be_chosen(serve, engine):
         engine(server, served_model="b")
     assert engine(server, served_model="a").info.name == "a:latest"
     assert {body["model"] for body in server.bodies} == {"a:latest"}
+
+
+def test_a_dropped_server_is_mentioned_once(serve, engine, sweep):
+    lost, kept = serve(Chat), serve(Chat)
+    source = engine(lost, kept)
+    lost.stop()
+    sweep(source, *JOBS[:4])
+    assert [lost.url in note for note in source.notes] == [True]

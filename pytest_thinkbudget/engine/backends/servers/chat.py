@@ -33,6 +33,7 @@ class ChatServer:
         self._network = network
         self._endpoints = endpoints
         self._fleet = Fleet(endpoints)
+        self.notes = self._fleet.notes
         self._parallel = settings.parallel or sum(endpoint.slots for endpoint in endpoints)
         self._waiting: list[_Request] = []
         self._running: dict[Future[Reply], _Request] = {}
@@ -66,6 +67,9 @@ class ChatServer:
             request = self._waiting.pop(0)
             self._running[self._network.submit(self._answer(request))] = request
         wait_briefly(self._running)
+        return self.collect()
+
+    def collect(self) -> list[Delivery]:
         self._share_out_time()
         return [self._deliver(future) for future in list(self._running) if future.done()]
 

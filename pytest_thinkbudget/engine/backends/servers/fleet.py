@@ -42,6 +42,7 @@ class Fleet(Generic[E]):
     """Used on the network thread only."""
 
     def __init__(self, endpoints: Sequence[E]) -> None:
+        self.notes: list[str] = []  # for the user
         self._members = [_Member(endpoint) for endpoint in endpoints]
         self._homes: dict[tuple[str, str], _Member[E]] = {}
 
@@ -55,7 +56,7 @@ class Fleet(Generic[E]):
                     if not member.gone:
                         return await work(member.endpoint)
             except failures.RequestError as error:
-                if not await _is_gone(member, error):
+                if not await self._is_gone(member, error):
                     raise
             finally:
                 member.requests -= 1
@@ -67,7 +68,7 @@ class Fleet(Generic[E]):
             try:
                 return await work(member.endpoint)
             except failures.RequestError as error:
-                if not await _is_gone(member, error):
+                if not await self._is_gone(member, error):
                     raise
 
     def _home(self, job: Job) -> _Member[E]:
@@ -86,18 +87,20 @@ class Fleet(Generic[E]):
             raise NoServerError(f"No server is left. {reasons}")
         return living
 
-
-async def _is_gone(member: _Member[E], error: failures.RequestError) -> bool:
-    """After a request's last try: is the server at fault, or only that request?"""
-    if member.gone:
+    async def _is_gone(self, member: _Member[E], error: failures.RequestError) -> bool:
+        """After a request's last try: is the server at fault, or only that request?"""
+        if member.gone:
+            return True
+        if isinstance(error, failures.RefusedError) and error.blames_request:
+            return False
+        # A server that is busy for longer than the stall limit has asked to be left alone.
+        if not isinstance(error, failures.BusyError) and await _generates(member.endpoint):
+            return False
+        if not member.gone:  # another request may have found out meanwhile
+            member.gone = str(error)
+            if not all(other.gone for other in self._members):
+                self.notes.append(f"A server was dropped, and the others took its tasks. {error}")
         return True
-    if isinstance(error, failures.RefusedError) and error.blames_request:
-        return False
-    # A server that stays busy for the whole stall limit, or asks for more, needs no second look.
-    if not isinstance(error, failures.BusyError) and await _generates(member.endpoint):
-        return False
-    member.gone = str(error)
-    return True
 
 
 async def _generates(endpoint: Endpoint) -> bool:

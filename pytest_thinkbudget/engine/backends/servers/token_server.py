@@ -28,6 +28,7 @@ class TokenServer:
         self._settings = settings
         self._network = network
         self._fleet = Fleet(dialects)
+        self.notes = self._fleet.notes
         self._slots = sum(dialect.slots for dialect in dialects)
         self._sequences: dict[int, list[int]] = {}
         self._started: dict[int, Future[Output]] = {}

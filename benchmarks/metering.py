@@ -1,6 +1,6 @@
 """What metering costs in decoding speed.
 
-    python benchmarks/metering.py MODEL.gguf [--meter SPEC] [--parallel 1 8]
+    python benchmarks/metering.py MODEL.gguf [--meter SPEC] [--parallel 1 8] [--threads N]
 
 Without --meter it reads a stand-in powercap folder, which another process advances. Two runs of
 one model differ by more than the cost being looked for, so beside the speed with and without the
@@ -17,6 +17,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean
 
+from msgspec.structs import replace
 from tabulate import tabulate
 
 from pytest_thinkbudget.engine.jobs import Job
@@ -26,7 +27,7 @@ from pytest_thinkbudget.engine.settings import Settings
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import fake_powercap
 
-JOBS_PER_SEQUENCE = 3
+JOBS_PER_SEQUENCE = 2
 TOKENS_PER_JOB = 128
 
 
@@ -55,33 +56,36 @@ def meter_thread_seconds():
     return sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in threads)
 
 
-def decode(model, meter, parallel):
+def decode(settings):
     """Tokens a second, and the part of the wall time that metering took."""
-    settings = Settings(model=model, meter=meter, parallel=parallel, answer_limit=TOKENS_PER_JOB)
     engine, ledger = open_engine(settings)
     with closing(engine), closing(ledger):
-        if meter != "none" and ledger.basis != "measured":
+        if settings.meter != "none" and ledger.basis != "measured":
             sys.exit(ledger.describe())
         stopwatch = Stopwatch()
         for name in ("spend", "is_settled", "cost"):
             setattr(ledger, name, stopwatch.wrap(getattr(ledger, name)))
-        for number in range(parallel * JOBS_PER_SEQUENCE):
+        for number in range(settings.parallel * JOBS_PER_SEQUENCE):
             engine.add(number, Job(prompt=f"Tell a long story about {number} owls.", budgets=(0,)))
         engine.step()  # sets memory aside
         started, stopwatch.seconds = time.perf_counter(), -meter_thread_seconds()
+        cpu_started = time.process_time()
         while engine.has_work():
             engine.step()
         seconds = time.perf_counter() - started
+        # On a loaded machine the wall time is stretched, which would flatter the share.
+        decoding_seconds = min(seconds, time.process_time() - cpu_started)
         metering_seconds = stopwatch.seconds + meter_thread_seconds()
-    return engine.generated_tokens / seconds, metering_seconds / seconds
+    return engine.generated_tokens / seconds, metering_seconds / decoding_seconds
 
 
-def compare(model, meter, parallel):
+def compare(settings):
     off, on, on_again, off_again = (
-        decode(model, spec, parallel) for spec in ("none", meter, meter, "none")
+        decode(replace(settings, meter=meter))
+        for meter in ("none", settings.meter, settings.meter, "none")
     )
     return {
-        "parallel": parallel,
+        "parallel": settings.parallel,
         "tokens/s, no meter": f"{off[0]:.1f}, {off_again[0]:.1f}",
         "tokens/s, metered": f"{on[0]:.1f}, {on_again[0]:.1f}",
         "metering's share of the time": f"{fmean([on[1], on_again[1]]):.2%}",
@@ -93,6 +97,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("--meter")
     parser.add_argument("--parallel", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     with ExitStack() as stack:
         meter = options.meter
@@ -101,7 +106,10 @@ def main():
             # Slow ticks, so that the stand-in itself takes little from the model.
             powercap = stack.enter_context(fake_powercap.running(folder, tick_seconds=0.05))
             meter = f"rapl:{powercap}"
-        rows = [compare(options.model, meter, parallel) for parallel in options.parallel]
+        settings = Settings(
+            model=options.model, meter=meter, threads=options.threads, answer_limit=TOKENS_PER_JOB
+        )
+        rows = [compare(replace(settings, parallel=parallel)) for parallel in options.parallel]
     print(tabulate(rows, headers="keys"))
 
 

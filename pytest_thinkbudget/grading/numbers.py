@@ -58,15 +58,17 @@ def _boxed_number(text: str) -> str | None:
 
 
 def _stated_number(text: str, first: re.Match[str]) -> str | None:
-    sentence = re.split(r"[.,;] |\b[a-z]{4}", text[first.start() :])[0]
+    sentence = re.split(r"[.,;] |(?<![\\\w])[a-z]{2}| \(", text[first.start() :])[0]
     if _EQUALS.search(sentence):  # the answer is 6 * 2 = 12
         result = NUMBER.search(_EQUALS.split(sentence)[-1])
         return number_text(result or first)
     alternative = _ALTERNATIVE.match(text, first.end())
     second = NUMBER.match(text, alternative.end()) if alternative else None
-    if second and number_text(second) != number_text(first):
+    is_precision = second and re.match(r" (?:decimal|sig|d\.?p|place)", text[second.end() :])
+    if second and not is_precision and number_text(second) != number_text(first):
         return None
-    return parse_number(sentence.rstrip("*. ")) or number_text(first)
+    whole = parse_number(sentence.rstrip("*. "))
+    return whole or (None if _FORMULA.search(sentence, len(first[0]) - 1) else number_text(first))
 
 
 def _concluding_number(line: str, prompt: str) -> str | None:

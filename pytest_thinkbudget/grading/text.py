@@ -34,10 +34,10 @@ def text_readings(reply: str) -> list[str]:
         readings = [stated[0].text, *_parts(stated[0].text)]
     elif lines:
         opening = reply.strip().partition("\n")[0][:MAX_STATEMENT_CHARACTERS]
-        # A short line is the answer itself; "Paris", then an explanation, is a common form.
-        line = opening if len(opening.split()) <= 3 < len(lines[0].split()) else lines[0]
-        line = lines[0] if line.rstrip("* ").endswith(":") else line
-        readings = [*_parts(line), line]
+        # "Paris", then an explanation, is a common form. "Sure!" is not an answer.
+        leads = len(opening.split()) <= 3 < len(lines[0].split())
+        readings = [opening] if leads and not opening.rstrip("* ").endswith((":", "!")) else []
+        readings += [*_parts(lines[0]), lines[0]]
     else:
         readings = []
     return [text for text in map(normalized, [*readings, reply]) if text]

@@ -22,6 +22,8 @@ def simulated_answers(task: Task) -> SimulatedAnswers:
         return _code_answers(task)
     if task.answer is None:
         return task.reference or "Here is an answer.", _NON_ANSWERS, None
+    # Beside a gold answer, a reference matters only to a check that wants a certain form.
+    reference = task.reference if task.visible or task.hidden else None
     if task.kind == "choice":
         form = "The answer is ({})."
         wrong = [letter for letter in LETTERS[: len(task.choices)] if letter != task.answer][:3]
@@ -33,8 +35,8 @@ def simulated_answers(task: Task) -> SimulatedAnswers:
         form = "The answer is \\boxed{{{}}}."
         wrong = [number for number in ("7919", "7927", "7933", "7937") if number != task.answer][:3]
     else:
-        return task.reference or task.answer, _NON_ANSWERS, None
-    right = task.reference or form.format(task.answer)
+        return reference or task.answer, _NON_ANSWERS, None
+    right = reference or form.format(task.answer)
     return right, tuple(form.format(answer) for answer in wrong), None
 
 

@@ -92,7 +92,7 @@ def test_the_choices_are_right():
 
 OWN_TASKS = [
     Task(id="text", prompt="?", answer="The answer: it is blue"),
-    Task(id="tiny", prompt="?", answer=-1e-9),
+    Task(id="tiny", prompt="?", answer=-1e-9, reference="Handbook, page 4"),
     Task(id="math", prompt="?", answer="7919", kind="math"),
     Task(id="custom", prompt="?", hidden=str.isdigit, reference="12"),
     Task(

@@ -28,8 +28,8 @@ def yaml_rows(text: str) -> Iterator[Row]:
     except yaml.MarkedYAMLError as error:
         raise LineError(
             error.problem_mark.line + 1 if error.problem_mark else 1,
-            f"this is not YAML ({error.problem}). Indent with spaces, and put text that holds a "
-            "colon in quotes or in a `|` block.",
+            f"this is not YAML ({error.problem}). Use plain spaces, not tabs or no-break spaces, "
+            "and put text that holds a colon in quotes or in a `|` block.",
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1

@@ -19,7 +19,7 @@ def default_specs(budgets: Iterable[Budget], samples: int, longest_tokens: int) 
         return specs
     finite = [budget for budget in thinking if isinstance(budget, int)]
     ladder = join_budgets([0, *(finite if len(finite) > 1 else thinking)])
-    middle = thinking[(len(thinking) - 1) // 2]
+    middle = finite[len(finite) // 2] if finite else UNLIMITED
     specs += [f"escalate:0,{budget}" for budget in thinking]
     if len(thinking) > 1:
         specs += [f"{name}:{ladder}" for name in ("escalate", "continue", "converge")]

@@ -183,7 +183,7 @@ def _energy_sentences(energy: EnergyReport | None) -> list[str]:
         sentences.append(f"Idle power, not subtracted, was {' and '.join(idle)}.")
     if energy.busy:
         sentences.append("The machine was BUSY with other work.")
-    return [*sentences, energy.note] if energy.note else sentences
+    return [*sentences, f"Energy: {energy.note.rstrip('.')}."] if energy.note else sentences
 
 
 def passes_sentence(row: LiveRow) -> str | None:

@@ -128,6 +128,13 @@ def test_an_adaptive_policy_is_deployed_from_python_with_the_runs_settings():
     assert "check=my_check" in code
 
 
+def test_the_python_advice_runs():
+    code = snippets("escalate:0,100", 30, settings=Settings(answer_limit=200))["python"]
+    names = {"prompt": "Say something.", "my_check": lambda answer: True}
+    exec(code.replace("model.gguf", "stub"), names)
+    assert names["answer"]
+
+
 def test_a_prompted_thought_cannot_be_left_to_a_server():
     model = ModelInfo(name="m", backend="llama.cpp", family="prompted")
     assert list(snippets("fixed:100", 0, model=model)) == ["python"]

@@ -175,7 +175,7 @@ def test_waiting_for_a_core_does_not_count():
     [
         "while True:\n        pass",
         "items = [3, 1]\n    while x:\n        for i in range(len(items)): items.reverse()",
-        "for _ in 'ab':\n        while x > 0: x = max(1, x // 2)",
+        "while x > 0:\n        x = max(1, x // 2)",
     ],
 )
 def test_a_loop_that_repeats_its_state_is_not_waited_for(grader, body):
@@ -186,12 +186,14 @@ def test_a_loop_that_repeats_its_state_is_not_waited_for(grader, body):
 @pytest.mark.parametrize(
     "loop",
     [
-        "while len(list(zip(range(0)))) + n < 200_000: n += 1",
+        "while len(list(zip(range(0)))) + n < 200_000:\n        n += 1",
         "for n in [0] * 10_000_000: pass",
         "for _ in [0] * 1_500_000:\n        n = 2\n        while n: n -= 1",
-        "while time.process_time() < 0.15: pass",
-        "while max() < 0.15: pass",
-        "while clock() < 0.15: pass",
+        "for n in [0] * 10_000_000:\n        pass",
+        "[n for n in [0] * 10_000_000 if n]",
+        "while time.process_time() < 0.15:\n        pass",
+        "while max() < 0.15:\n        pass",
+        "while clock() < 0.15:\n        pass",
         "threading.Timer(0.2, flag.clear).start(); wait(flag)",
         "signal.signal(14, lambda *_: flag.clear()); signal.setitimer(0, 0.2); wait(flag)",
     ],
@@ -199,7 +201,7 @@ def test_a_loop_that_repeats_its_state_is_not_waited_for(grader, body):
 def test_a_loop_that_only_seems_to_repeat_runs_on(grader, loop):
     code = (
         "import signal, threading, time\nmax = time.process_time\n"
-        "def wait(flag):\n    while flag: pass\n"
+        "def wait(flag):\n    while flag:\n        pass\n"
         f"def work(n, flag{', clock=max' if 'clock' in loop else ''}):\n    {loop}\n"
         f"work(0, [1])\n{RIGHT}"
     )

@@ -6,8 +6,9 @@ the very same data. Whatever cannot be proved so runs until the time limit.
 """
 
 import builtins
+import dis
+import functools
 import marshal
-import opcode
 import signal
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 _CHECK_EVERY_CPU_SECONDS = 0.05
+_LONGEST_PREFIX_BYTES = 6  # of EXTENDED_ARG, before an instruction
 _MOST_LINES = 200
 _MOST_VALUES = 200
 _MOST_STATE_BYTES = 10_000
@@ -27,8 +29,6 @@ _PURE_BUILTINS = {
     )
 }  # fmt: skip
 _METHODS = {name for kind in (list, str, dict) for name in dir(kind) if not name.startswith("_")}
-# The head of a `for` loop has state that cannot be seen: its iterator.
-_FOR_HEAD = (opcode.opmap["FOR_ITER"], opcode.opmap["EXTENDED_ARG"])
 
 
 def watch_for_endless_loops(on_proof: Callable[[], object]) -> None:
@@ -45,11 +45,12 @@ def watch_for_endless_loops(on_proof: Callable[[], object]) -> None:
 
 
 class _Follower:
-    """Compares the states at the earliest instruction that the frame jumps back to."""
+    """Compares the states in which the frame jumps back to the head of a `while` loop."""
 
     def __init__(self, frame: FrameType, on_proof: Callable[[], object]) -> None:
         self._on_proof = on_proof
-        self._head = self._previous = frame.f_lasti
+        self._previous = frame.f_lasti
+        self._for_loops = _for_loops(frame.f_code)
         self._states: set[bytes] = set()
         self._lines = 0
 
@@ -67,27 +68,30 @@ class _Follower:
     def _follow(self, frame: FrameType) -> bool:
         position, previous = frame.f_lasti, self._previous
         self._previous = position
-        if position < self._head:
-            self._head = position
-            self._states.clear()
-        if position != self._head or position > previous:
-            return True
-        if frame.f_code.co_code[position] in _FOR_HEAD:
+        if position > previous or any(position in loop for loop in self._for_loops):
             return True
         variables = dict(frame.f_locals)
         if not _is_small_and_plain(variables):
             return False
-        state = marshal.dumps(
-            variables
-        )  # unlike ==, this tells 1 from 1.0 and a copy from an alias
+        # Unlike ==, this tells 1 from 1.0 and a copy from an alias.
+        state = marshal.dumps((position, variables))
         if state in self._states and _is_pure(frame.f_code, frame) and _is_undisturbed():
             self._on_proof()
         self._states.add(state)
         return len(state) <= _MOST_STATE_BYTES
 
 
+@functools.cache
+def _for_loops(code: CodeType) -> list[range]:
+    """Inside these there is state that cannot be seen: the loop's iterator."""
+    starts = (step for step in dis.get_instructions(code) if step.opname == "FOR_ITER")
+    return [range(start.offset - _LONGEST_PREFIX_BYTES, start.argval) for start in starts]
+
+
 def _is_pure(code: CodeType, frame: FrameType) -> bool:
     """Whether every name that the code uses is a pure builtin or a method of plain data."""
+    if code.co_exceptiontable:  # handlers are laid out apart from the loops that hold them
+        return False
     for name in code.co_names:
         known = name in _METHODS or name in _PURE_BUILTINS
         if not known or name in frame.f_globals:

@@ -1,9 +1,12 @@
 """The task-by-budget grid and its replies, in Chromium."""
 
+import json
+
 import pytest
 from page_runs import entry, record, sweep, write_report, write_run
 
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.records.journal import read_entries
 from pytest_thinkbudget.records.reading import load_run
 from pytest_thinkbudget.reports.page import transcripts, write_page
 
@@ -56,6 +59,30 @@ def test_a_policy_spec_stays_text(tmp_path, open_page):
     page = open_page(tmp_path, bypass_csp=True)
     assert f"{HOSTILE},fixed:0" in page.inner_text("#results table")
     assert page.locator("img, [onerror]").count() == 0
+
+
+def test_a_pytest_run_writes_a_page_with_its_replies(pytester, open_page):
+    task = {"id": "sum", "prompt": f"What is 2 + 2? {HOSTILE}", "answer": 4}
+    tasks = pytester.makefile(".tasks.jsonl", sums=json.dumps(task))
+    result = pytester.runpytest_subprocess(tasks, "--budget=2,unlimited", "--think-out=run")
+    assert result.ret == 0
+    replies = {each.budget: each.reply for each in read_entries(pytester.path / "run")}
+    page = open_page(pytester.path / "run")
+    dialog = open_cell(page, "sum", 2)
+    assert "SIMULATED" in dialog.locator("h3").inner_text()
+    assert HOSTILE in dialog.locator(".prompt").text_content()
+    thought, cut = pieces(dialog.locator(".thought"))
+    assert (thought, cut) == (replies[2].thought, "Cut here, at the budget of 2 tokens")
+    assert thought + dialog.locator(".rest").text_content() == replies["unlimited"].thought
+    assert dialog.locator(".answer").text_content() == replies[2].answer
+
+
+def test_rows_skip_the_lines_that_all_prompts_begin_with(tmp_path, open_page):
+    records = [record("a"), record("b"), record("c", suite="alone")]
+    entries = [entry(each, prompt=f"Solve this.\nTask {each.task}\nBe brief.") for each in records]
+    write_report(write_run(tmp_path, records, entries))
+    gists = open_page(tmp_path).locator("td.gist").all_inner_texts()
+    assert gists == ["Solve this. Task c Be brief.", "Task a Be brief.", "Task b Be brief."]
 
 
 def test_a_thought_is_held_once_with_every_cut_marked(tmp_path, open_page):

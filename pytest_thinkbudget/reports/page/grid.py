@@ -35,7 +35,8 @@ def build_grid(run: Run) -> Grid:
             f"The texts of {left_out:,} of the {len(run.records):,} records are left out, though "
             f"every outcome is here. The page holds {transcripts.MAX_PAGE_CHARACTERS:,} characters "
             f"of text, and {transcripts.MAX_TRANSCRIPT_CHARACTERS:,} for one task and sample. "
-            "Tasks on which the budgets disagree come first, then unsolved ones. "
+            "Tasks on which the budgets disagree come first, then unsolved ones. Find "
+            "searches only the prompts that are here. "
             f"All texts are in the run's records.jsonl and {JOURNAL_NAME}."
         )
     data = msgspec.json.encode(_data(ordered)).decode()

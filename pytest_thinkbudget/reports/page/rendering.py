@@ -28,6 +28,7 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    optimized=False,  # quicker to compile, which every run pays for
 )
 _environment.filters["breakable"] = _breakable
 

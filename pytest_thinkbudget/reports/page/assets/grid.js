@@ -25,13 +25,28 @@ const hasSamples = tasks.some((task) => task.cells.some((cell) => cell.length > 
 let matching = tasks;
 let firstRow = 0;
 
+// The whole lines that all of a suite's prompts begin with say nothing about any one task.
+const openings = new Map();
+for (const { suite, prompt } of tasks.filter((task) => task.prompt)) {
+  const lines = prompt.split("\n", 20).slice(0, -1);
+  const shared = openings.get(suite)?.lines ?? lines;
+  const differs = shared.findIndex((line, index) => line !== lines[index]);
+  const count = differs < 0 ? shared.length : differs;
+  openings.set(suite, { lines: shared.slice(0, count), count: openings.has(suite) ? count : 0 });
+}
+
+function gist(task) {
+  const lines = task.prompt.split("\n", 40).slice(openings.get(task.suite)?.count);
+  return lines.join(" ").slice(0, 200);
+}
+
 function cell(task, column) {
   const replies = task.cells[column];
   if (!replies.length) return element("td", { className: "quiet" }, "no record");
   const solved = replies.filter((reply) => reply.solved).length;
   const tokens = number(replies.reduce((sum, reply) => sum + reply.tokens, 0) / replies.length);
-  const alike = replies.every((reply) => reply.outcome === replies[0].outcome);
-  const outcome = alike ? replies[0].outcome : solved ? "mixed" : "unsolved";
+  const share = solved === replies.length ? "solved" : solved ? "mixed" : "unsolved";
+  const outcome = hasSamples ? share : replies[0].outcome;
   const { sign, words } = hasSamples
     ? { sign: `${solved}/${replies.length}`, words: `${solved} of ${replies.length} solved` }
     : OUTCOMES[outcome];
@@ -50,7 +65,7 @@ function row(task) {
     "tr",
     {},
     element("th", { scope: "row" }, element("span", { className: "quiet" }, task.suite), ` ${task.id}`),
-    hasPrompts && element("td", { className: "gist" }, task.prompt.slice(0, 200)),
+    hasPrompts && element("td", { className: "gist" }, gist(task)),
     ...budgets.map((_, column) => cell(task, column)),
   );
 }

@@ -107,8 +107,9 @@ function textParts(task, reply) {
   ];
   if (!reply.calls.length) {
     const missing = quiet("The prompt and the thought did not come with this record.");
-    return [...verdict, missing, titled("Answer", answerPart(reply.answer))];
+    return [missing, ...verdict, titled("Answer", answerPart(reply.answer))];
   }
+  const graded = reply.calls.findLast((call) => call.answer === reply.answer) ?? reply.calls.at(-1);
   const calls = reply.calls.flatMap((call, index) => [
     titled(
       reply.calls.length > 1 ? `Prompt ${index + 1} of ${reply.calls.length}` : "Prompt",
@@ -118,13 +119,13 @@ function textParts(task, reply) {
       "div",
       { className: "side-by-side" },
       titled("Thought", ...thoughtParts(task, reply, call)),
-      titled("Answer", answerPart(call.answer)),
+      element("div", {}, ...(call === graded ? verdict : []), titled("Answer", answerPart(call.answer))),
     ),
   ]);
   const surplus =
     reply.calls.length > reply.asked &&
     quiet(`The test asked ${reply.asked} of these prompts. The others were answered ahead of it.`);
-  return [...verdict, surplus, ...calls];
+  return [surplus, ...calls];
 }
 
 function showReply(task, column, sample) {

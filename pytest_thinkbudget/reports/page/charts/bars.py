@@ -63,6 +63,11 @@ def draw_bars(
         notes.append("The star marks the recommended policy.")
     if any(getattr(row, measure.field) is None for row in rows):
         notes.append(f"A policy with no figure shows {wording.UNKNOWN}.")
+    if any(
+        getattr(row, measure.field) and not getattr(row, f"{measure.field}_interval")
+        for row in rows
+    ):
+        notes.append("Where a bar has no line, the tasks are too few to bound it.")
     around = frame(
         measure.title, WIDTH_PX, summary, suite, rows, shows_joules=shows_joules, notes=notes
     )

@@ -8,6 +8,7 @@ from functools import cache
 Point = tuple[float, float]
 
 _HEIGHT_PX = 16
+_GAP_PX = 12  # beside a label, so that two in a row do not read as one
 _MARKER_RADIUS_PX = 7
 _ADJACENT_PX = 10  # a label any further from its point gets a leader line
 _NEAR_PX = 72
@@ -38,20 +39,20 @@ class _Pixels:
 
 
 def _bits(left: float, width: float) -> int:
-    return ((2 << math.ceil(width)) - 1) << int(left)
+    return ((2 << math.ceil(width)) - 1) << max(0, int(left))
 
 
 class Board:
     def __init__(self, left: float, top: float, right: float, bottom: float) -> None:
         self._left, self._top, self._right, self._bottom = left, top, right, bottom
         self._taken = _Pixels()
-        self._labels = _Pixels()
+        self._solid = _Pixels()  # labels and the middles of markers, which leaders avoid
         self._markers: list[Point] = []
 
     def add_marker(self, point: Point) -> None:
         self._markers.append(point)
-        radius = _MARKER_RADIUS_PX
-        self._taken.add(point[0] - radius, point[1] - radius, 2 * radius, 2 * radius)
+        for pixels, radius in ((self._taken, _MARKER_RADIUS_PX), (self._solid, 3)):
+            pixels.add(point[0] - radius, point[1] - radius, 2 * radius, 2 * radius)
 
     def add_line(self, start: Point, end: Point) -> None:
         for x, y in _along(start, end):
@@ -61,7 +62,7 @@ class Board:
         return self._place(point, width, _NEAR_PX, may_cross=False)
 
     def place_anywhere(self, point: Point, width: float) -> Place | None:
-        """As a last resort the leader passes behind other labels. None if the board is full."""
+        """As a last resort the leader passes behind other things. None if the board is full."""
         tidy = self._place(point, width, 2 * _NEAR_PX, may_cross=False)
         return tidy or self._place(point, width, math.inf, may_cross=True)
 
@@ -75,18 +76,20 @@ class Board:
             if not self._is_free(*box):
                 continue
             needs_leader = distance > _ADJACENT_PX
-            if needs_leader and not may_cross and self._crosses_label(point, end):
+            if needs_leader and not may_cross and self._crosses(point, end):
                 continue
             if not needs_leader and self._is_ambiguous(point, *box):
                 continue
-            self._taken.add(*box)
-            self._labels.add(*box)
+            self._taken.add(box[0] - _GAP_PX, box[1], width + 2 * _GAP_PX, _HEIGHT_PX)
+            self._solid.add(*box)
             self.add_line(point, end)
             return Place(box[0], box[1] + _HEIGHT_PX / 2, end if needs_leader else None)
         return None
 
-    def _crosses_label(self, start: Point, end: Point) -> bool:
-        return any(self._labels.touches(x, y, 0, 0) for x, y in _along(start, end))
+    def _crosses(self, start: Point, end: Point) -> bool:
+        """Whether a leader would pass through a label or another marker, once clear of its own."""
+        passed = (at for at in _along(start, end) if math.dist(at, start) > _MARKER_RADIUS_PX)
+        return any(self._solid.touches(x, y, 0, 0) for x, y in passed)
 
     def _is_free(self, left: float, top: float, width: float, height: float) -> bool:
         return (

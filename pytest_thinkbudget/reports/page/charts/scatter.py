@@ -49,9 +49,14 @@ def draw_scatter(summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow
     title = f"Accuracy against {cost_words}"
     unknown = [row.policy for row in rows if getattr(row, summary.cost) is None]
     notes = (
-        [f"Not drawn, since their {cost_words} are unknown: {' '.join(unknown)}"] if unknown else []
+        [f"Not drawn, since their {cost_words} are unknown: {', '.join(unknown)}"]
+        if unknown
+        else []
     )
     rows = [row for row in rows if row.policy not in unknown]
+    leaders = [row for row in rows if row.frontier]
+    if len({row.accuracy for row in leaders}) == 1:
+        notes.append(f"The frontier is a single point, that of {leaders[0].policy}.")
     around = frame(
         title, WIDTH_PX, summary, suite, rows, shows_joules=summary.cost == "joules", notes=notes
     )

@@ -64,7 +64,7 @@ def draw_scatter(summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow
     bottom = top + _PLOT_HEIGHT_PX
     x_axis = _cost_axis(rows, summary.cost)
     ends = [100 * end for row in rows for end in _interval(row, "accuracy")]
-    y_axis = linear_axis(min(ends), max(ends), bottom - 12, top + 12, steps=8)
+    y_axis = linear_axis(min(ends), max(ends), bottom - 12, top + 28, steps=8)
     dots = [_dot(row, role(row, suite), summary.cost, x_axis, y_axis) for row in rows]
     frontier = sorted(dot.at for dot in dots if dot.row.frontier)
 

@@ -12,7 +12,7 @@ from pytest_thinkbudget.energy.ledger import IDLE_SECONDS, Account, Ledger, Shar
 from pytest_thinkbudget.energy.meters.meter import MeterError
 from pytest_thinkbudget.energy.sampler import Sampler
 
-WAIT_SECONDS = 0.005
+WAIT_SECONDS = 0.01
 BUSY_GPU_PERCENT = 20  # a desktop's own drawing stays below this
 GPU_LOAD_WINDOW_SECONDS = 1.0  # the longest time over which a card averages its load
 
@@ -87,18 +87,24 @@ class MeteredLedger(Ledger):
     def _rest_until_settled(self) -> None:
         self.rest()
         while not self.is_settled([self._between]):
-            self._sleep(WAIT_SECONDS)
+            self._wait(WAIT_SECONDS)
+
+    def _wait(self, seconds: float) -> None:
+        """Reading often all the while: a tick seen late would seem to belong to what follows."""
+        until = self._clock() + seconds
+        while self._clock() < until:
             self._hurry()
+            self._sleep(WAIT_SECONDS)
 
     def _look_while_resting(self) -> Idle:
         self._rest_until_settled()  # the tick that holds the last of the work
         self.rest()
         window = Account("between")
-        cpu_busy = self._watch.is_busy_during(lambda: self._sleep(IDLE_SECONDS))
+        cpu_busy = self._watch.is_busy_during(lambda: self._wait(IDLE_SECONDS))
         self.spend([(window, 1.0)])
         gpu_busy = self._is_gpu_loaded()
         if gpu_busy:  # perhaps still by our own work
-            self._sleep(GPU_LOAD_WINDOW_SECONDS)
+            self._wait(GPU_LOAD_WINDOW_SECONDS)
             gpu_busy = self._is_gpu_loaded()
         self._watch.gpu_busy = gpu_busy
         self._rest_until_settled()

@@ -7,3 +7,7 @@ class ThinkBudgetError(Exception):
 
 class SuiteUnavailableError(ThinkBudgetError):
     """A suite's data cannot be had on this machine, so its tests skip."""
+
+
+class ModelGoneError(ThinkBudgetError):
+    """The model can no longer be reached, so no job can go on."""

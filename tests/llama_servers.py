@@ -8,22 +8,17 @@ import time
 
 import httpx
 import pytest
+from projects import need
 
 # An F32 cache and plain attention, so that the make-up of a batch does not change a token.
 EXACT = ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off")
 START_SECONDS = 120
 
 
-def give_up(reason):
-    """These tests may skip on a developer's machine, but never in CI."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
 class LlamaServerProcess:
     def __init__(self, model, *flags, context=4096):
         program = shutil.which("llama-server")
-        if program is None:
-            give_up("needs llama-server on PATH, such as that of conda-forge's llama.cpp")
+        need("llama-server on PATH, such as that of conda-forge's llama.cpp", program)
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]

@@ -51,7 +51,8 @@ def mark_frontier(rows: list[PolicyRow], cost: CostName) -> None:
     points = [
         (row, row.accuracy, getattr(row, cost))
         for row in rows
-        if row.deployable and row.accuracy is not None and getattr(row, cost) is not None
+        if row.deployable and not row.caveat
+        if row.accuracy is not None and getattr(row, cost) is not None
     ]
     for row, accuracy, price in points:
         row.frontier = not any(

@@ -55,6 +55,7 @@ class Backend(Protocol):
     info: ModelInfo
     context_tokens: int  # the most that one sequence can ever hold
     start_tokens: Sequence[int]  # what every prompt begins with: the BOS token, or nothing
+    notes: list[str]  # for the user; whoever shows them clears the list
     chat_template: str  # its source, searched for signs of thinking; empty if it cannot be had
 
     def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:

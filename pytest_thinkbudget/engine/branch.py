@@ -26,6 +26,7 @@ class Fork:
     """Copy this sequence now, and let `steps` go on with the copy."""
 
     steps: "Steps[None]"
+    is_empty: bool = False  # there is nothing to copy yet
 
 
 @dataclass(frozen=True, slots=True)

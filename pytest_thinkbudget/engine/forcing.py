@@ -97,7 +97,7 @@ class Forcing:
         if plan.off and plan.on:
             branch.append(plan.shared[branch.length :])
             yield from branch.read("prefill")
-            yield Fork(self._without_thought(plan.off, branch.copy()))
+            yield Fork(self._without_thought(plan.off, branch.copy()), not plan.shared)
         if plan.on:
             branch.append(plan.on[branch.length :])
             yield from self._think(plan, branch)
@@ -212,6 +212,7 @@ class Forcing:
             finish=finish,
             tokens=len(branch.tokens),
             think_tokens=len(branch.tokens) - (stop - start),
+            spilled_tokens=len(branch.tokens) - (stop - start) - length,
             prompt_tokens=thought.prompt_tokens,
             mean_logprob=round(fmean(logprobs), 6) if logprobs else None,
             min_logprob=round(min(logprobs), 6) if logprobs else None,

@@ -30,11 +30,12 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     finish: Finish
     tokens: int  # all generated tokens; the words put in at a cut are not generated
     think_tokens: int | None  # those in the thought, its closing marker included
+    spilled_tokens: int = 0  # those of them that came after the thought was first closed
     prompt_tokens: int | None = None
     mean_logprob: float | None = None  # these three cover the answer's tokens, in nats
     min_logprob: float | None = None
     entropy: float | None = None
-    flags: tuple[str, ...] = ()  # spilled, reopened, unclosed, context_full
+    flags: tuple[str, ...] = ()  # listed in docs/models.md
     simulated: bool = False
     cost: Cost = Cost()
     # These three let another job carry the thought on.

@@ -17,7 +17,7 @@ from pytest_thinkbudget.engine.forcing import Forcing, Plan
 from pytest_thinkbudget.engine.jobs import Delivery, Job
 from pytest_thinkbudget.engine.pricing import priced
 from pytest_thinkbudget.engine.settings import ModelInfo
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
 
 PREAMBLE_SEQUENCE = 0
 # Room for a later prompt to be longer than today's longest, since growing drains the batch.
@@ -49,7 +49,7 @@ class Scheduler:
     def __init__(self, backend: Backend, forcing: Forcing, ledger: Ledger, info: ModelInfo) -> None:
         self.info = info
         self.generated_tokens = 0
-        self.notes: list[str] = []
+        self.notes = backend.notes
         self._backend = backend
         self._forcing = forcing
         self._ledger = ledger
@@ -124,7 +124,8 @@ class Scheduler:
         while self._forking and self._free:
             parent, fork = self._forking.popleft()
             sequence = heapq.heappop(self._free)
-            self._backend.fork(parent.sequence, sequence)
+            if not fork.is_empty:
+                self._backend.fork(parent.sequence, sequence)
             self._advance(_Strand(parent.order, sequence, fork.steps, is_fork=True))
             self._advance(parent)
 
@@ -153,6 +154,8 @@ class Scheduler:
         if order.plan is None:
             try:
                 order.plan = self._forcing.plan(order.job)
+            except ModelGoneError:
+                raise
             except ThinkBudgetError as error:
                 self._fail(order, list(order.owed), error)
                 return None
@@ -218,6 +221,8 @@ class Scheduler:
                 self._pay(order, request.budgets)
         except StopIteration:
             pass
+        except ModelGoneError:
+            raise
         except ThinkBudgetError as error:
             self._abandon(strand, error)
             return

@@ -30,6 +30,7 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
     sample: int = 0
     answer: str | None = None  # None where a recording keeps no text
     think_tokens: int | None = None
+    spilled_tokens: int = 0
     visible_pass: bool | None = None
     extracted: str | None = None
     behaviour: tuple[str | None, ...] | None = None
@@ -141,13 +142,14 @@ class Attempts:
         new = self._take(budget, same_sample, earlier, None)
         if new.think_tokens is None or earlier.think_tokens is None:
             raise NotApplicableError("the records do not count thinking tokens apart")
+        # What spilled past the earlier thought's end is no part of the thought that goes on.
+        paid = int(min(earlier.think_tokens - earlier.spilled_tokens, budget_size(earlier.budget)))
         joules = seconds = None
         if new.joules and new.thought_joules and (earlier.thought_joules or earlier.answer_joules):
-            further = new.thought_joules - (earlier.thought_joules or 0.0)
+            further = new.thought_joules
+            further -= (earlier.thought_joules or 0.0) * paid / max(earlier.think_tokens, 1)
             joules = further + (new.answer_joules or 0.0)
             seconds = _scaled(new.seconds, joules / new.joules)
-        # What spilled past the earlier cut is no part of the thought that goes on.
-        paid = int(min(earlier.think_tokens, budget_size(earlier.budget)))
         self._charge(new.tokens - paid, new.think_tokens - paid, joules, seconds)
         return new
 

@@ -29,6 +29,7 @@ def build_record(
         simulated=any(reply.simulated for reply in replies),
         calls=len(replies),
         flags=tuple(dict.fromkeys(flag for reply in replies for flag in reply.flags)),
+        spilled_tokens=sum(reply.spilled_tokens for reply in replies),
         timed_out=verdict.timed_out,
         failure=verdict.failure,
         extracted=verdict.extracted,

@@ -154,6 +154,8 @@ def _check(record: Record) -> None:
         raise ValueError(f"`tokens` must be from 0 to {MAX_AMOUNT:,}")
     if not 0 <= (record.think_tokens or 0) <= record.tokens:
         raise ValueError("`think_tokens` must be from 0 to `tokens`, which includes them")
+    if not 0 <= record.spilled_tokens <= (record.think_tokens or 0):
+        raise ValueError("`spilled_tokens` must be from 0 to `think_tokens`, which includes them")
     if record.joules is not None and not 0 < record.joules <= MAX_AMOUNT:
         raise ValueError("`joules` must be a positive amount, or null if it was not measured")
     if not 0 <= (record.seconds or 0) <= MAX_AMOUNT:

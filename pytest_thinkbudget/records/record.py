@@ -24,6 +24,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     simulated: bool = False
     calls: int = 1  # replies that the test asked for; counts and costs are their sums
     flags: tuple[str, ...] = ()
+    spilled_tokens: int = 0  # of think_tokens, those after the thought was first closed
     timed_out: bool = False
     failure: str | None = None
     extracted: str | None = None

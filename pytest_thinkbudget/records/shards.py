@@ -32,9 +32,9 @@ def add_record(records: dict[RecordKey, Record], record: Record) -> None:
 
 def merge_infos(infos: dict[Path, RunInfo], notes: list[str]) -> RunInfo:
     for (first_path, first), (second_path, second) in combinations(infos.items(), 2):
-        if difference := _difference(first, second):
+        if reason := difference(first, second):
             raise ThinkBudgetError(
-                f"{first_path} and {second_path} are not shards of one run: {difference}. "
+                f"{first_path} and {second_path} are not shards of one run: {reason}. "
                 "Report them separately, or use `pytest-thinkbudget compare`."
             )
     shards = list(infos.values())
@@ -69,7 +69,8 @@ def changed_tasks(first: RunInfo, second: RunInfo) -> list[tuple[str, str]]:
     ]
 
 
-def _difference(first: RunInfo, second: RunInfo) -> str | None:
+def difference(first: RunInfo, second: RunInfo) -> str | None:
+    """Why two runs cannot be parts of one, if they cannot."""
     # A file may be renamed, so its hash decides where both runs have one.
     identity = "model.sha256" if first.model.sha256 and second.model.sha256 else "model.name"
     for name in (identity, "model.simulated", *(f"settings.{name}" for name in REPLY_SETTINGS)):

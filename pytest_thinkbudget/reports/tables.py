@@ -48,6 +48,8 @@ def _policy_cells(row: PolicyRow, best: str | None, wide: bool, metered: bool) -
     cells["p"] = "best" if row.policy == best else ""
     if result:
         verdict = result.verdict if wide else _VERDICT_SIGNS[result.verdict]
+        if wide and result.p <= 0.05 < result.p_adjusted:
+            verdict = f"(adjusted: {p_value(result.p_adjusted)}) {verdict}"
         cells["p"] = f"{p_value(result.p)} {verdict}"
     if wide:
         cells["tasks to tell"] = (

@@ -89,6 +89,7 @@ def _reply_of(record: Record) -> Reply:
         finish=record.finish,
         tokens=record.tokens,
         think_tokens=record.think_tokens,
+        spilled_tokens=record.spilled_tokens,
         prompt_tokens=record.prompt_tokens,
         mean_logprob=record.mean_logprob,
         min_logprob=record.min_logprob,

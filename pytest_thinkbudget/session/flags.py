@@ -51,7 +51,10 @@ def add_flags(parser: pytest.Parser) -> None:
         key, repeats = f"think_{name}", name in REPEATED
         action = "append" if repeats else "store"
         group.addoption(flag(name), dest=key, action=action, metavar=metavar, help=text)
-        parser.addini(key, text, type="linelist" if repeats else "string", default=None)
+        if repeats:
+            parser.addini(key, text, type="linelist")
+        else:
+            parser.addini(key, text, default=None)
     group.addoption("--think-no-sandbox", action="store_true", default=None, help=NO_SANDBOX_HELP)
     parser.addini("think_no_sandbox", NO_SANDBOX_HELP, type="bool", default=False)
 

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import RecordKey
 from pytest_thinkbudget.records.run_info import RunInfo
-from pytest_thinkbudget.records.shards import _difference as difference
-from pytest_thinkbudget.records.shards import merge_infos
+from pytest_thinkbudget.records.shards import difference, merge_infos
 from pytest_thinkbudget.session.plan import Plan
 
 

@@ -134,6 +134,11 @@ class Trial:
         """The last verdict is the one recorded."""
         if not isinstance(task, Task) or not isinstance(reply, Reply | str):
             raise ThinkBudgetError("Call grade(task, reply), with a reply or its text.")
+        if task.answer is None and not (task.visible or task.hidden):
+            raise ThinkBudgetError(
+                f"Task {task.id} has nothing to grade by. Give it an answer or tests, or judge "
+                "the reply with the test's own asserts."
+            )
         answer = reply.answer if isinstance(reply, Reply) else after_thought(reply)
         bench = self._bench
         with bench.clock.paused():

@@ -1,7 +1,8 @@
-import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
+from projects import need
 
 QUIET_FLAGS = [
     "--disable-background-networking",
@@ -14,20 +15,14 @@ QUIET_FLAGS = [
 ]
 
 
-def lacking(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
 # Not for the session: while Playwright runs, it holds this thread's event loop.
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium")
-    if chromium is None:
-        lacking("needs `chromium` on PATH")
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        lacking("needs playwright, from the dev extra")
+    need("`chromium` on PATH", chromium)
+    need("playwright, from the dev extra", find_spec("playwright"))
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_FLAGS)
         yield browser

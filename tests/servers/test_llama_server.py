@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 
 import pytest
-from llama_servers import LlamaServerProcess, give_up
+from llama_servers import LlamaServerProcess
+from projects import need
 from tiny_models import write_model
 
 from pytest_thinkbudget.engine.backend import Stretch
@@ -35,16 +36,8 @@ def server(model):
 
 
 @pytest.fixture
-def local_engine(engine, monkeypatch):
-    """With the server's arithmetic: an F16 cache would flip a near tie now and then."""
-    if not find_spec("llama_cpp"):
-        give_up("needs llama-cpp-python, the [llama] extra")
-    import llama_cpp
-
-    params = llama_cpp.llama_context_default_params()
-    params.type_k = params.type_v = llama_cpp.GGML_TYPE_F32
-    params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    monkeypatch.setattr(llama_cpp, "llama_context_default_params", lambda: params)
+def local_engine(engine):
+    need("llama-cpp-python, the [llama] extra", find_spec("llama_cpp"))
     return lambda model: engine(model, threads=1, **LIMITS)
 
 

@@ -51,10 +51,11 @@ class _Sequence:
 class StubBackend:
     info = ModelInfo(name="stub", backend="stub", simulated=True)
     context_tokens = 1_000_000
-    start_tokens = ()
+    start_tokens: Sequence[int] = ()
     chat_template = ""
 
     def __init__(self, settings: Settings) -> None:
+        self.notes: list[str] = []
         self._parallel = settings.parallel or 8
         self._sequences: dict[int, _Sequence] = {}
         self._started: dict[int, Stretch] = {}

@@ -49,11 +49,12 @@ class LlamaBackend:
             version=f"llama-cpp-python {lib.__version__}",
         )
         self.context_tokens = model.context_tokens
-        self.start_tokens = [model.bos] if model.wants_bos else []
+        self.start_tokens: Sequence[int] = [model.bos] if model.wants_bos else []
         self.chat_template = source
         self._template = ChatTemplate(
             source, bos_token=model.detokenize([model.bos]), eos_token=model.detokenize([model.eos])
         )
+        self.notes: list[str] = []
         self._settings = settings
         self._sampler = Sampler(settings, model.vocabulary_size)
         self._context: lib.llama_context_p | None = None
@@ -83,6 +84,10 @@ class LlamaBackend:
         params.n_threads = params.n_threads_batch = self._settings.threads or _physical_cores()
         # In one cache a fork shares its prefix instead of copying it.
         params.kv_unified = True
+        if self._model.is_full_precision:
+            # A 16-bit cache, which flash attention makes too, would let the batch sway its replies.
+            params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_DISABLED
+            params.type_k = params.type_v = lib.GGML_TYPE_F32
         self._context = lib.llama_init_from_model(self._model.pointer, params)
         if not self._context:
             raise ThinkBudgetError(

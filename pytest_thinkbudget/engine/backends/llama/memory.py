@@ -9,7 +9,6 @@ GIB = 2**30
 # Left for llama.cpp's work buffers, pytest and the sandbox.
 HEADROOM_BYTES = int(1.5 * GIB)
 MOST_SEQUENCES = 256  # llama.cpp's own limit
-_KV_ELEMENT_BYTES = 2
 _STATE_ELEMENT_BYTES = 4
 
 
@@ -21,6 +20,7 @@ class Shape:
     kv_heads: int
     key_length: int
     value_length: int
+    element_bytes: int = 2  # of the cache
     attention_interval: int = 1  # a hybrid has one attention layer in this many
     state_elements: int = 0  # of each recurrent layer
 
@@ -29,7 +29,7 @@ class Shape:
         recurrent = self.layers - attending if self.attention_interval > 1 else self.layers
         per_token = attending * self.kv_heads * (self.key_length + self.value_length)
         state = recurrent * self.state_elements
-        return tokens * per_token * _KV_ELEMENT_BYTES + state * _STATE_ELEMENT_BYTES
+        return tokens * per_token * self.element_bytes + state * _STATE_ELEMENT_BYTES
 
 
 def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:

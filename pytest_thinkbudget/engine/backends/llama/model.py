@@ -49,6 +49,9 @@ class Model:
         self.vocabulary_size = lib.llama_vocab_n_tokens(vocabulary)
         self.context_tokens = lib.llama_model_n_ctx_train(pointer)
         self.uses_gpu = gpu_layers != 0 and bool(free_bytes_by_gpu())
+        self.is_full_precision = lib.llama_model_size(pointer) >= 4 * lib.llama_model_n_params(
+            pointer
+        )
         self.bos, self.eos = lib.llama_vocab_bos(vocabulary), lib.llama_vocab_eos(vocabulary)
         self.wants_bos = lib.llama_vocab_get_add_bos(vocabulary)
         self.ends_turn = cache(lambda token: lib.llama_vocab_is_eog(vocabulary, token))
@@ -71,6 +74,7 @@ class Model:
             kv_heads=lib.llama_model_n_head_kv(self.pointer) or heads,
             key_length=self._number("attention.key_length") or head_length,
             value_length=self._number("attention.value_length") or head_length,
+            element_bytes=4 if self.is_full_precision else 2,
             attention_interval=self._number("full_attention_interval") or 1,
             state_elements=inner * state + convolved * self._number("ssm.conv_kernel"),
         )
@@ -80,7 +84,7 @@ class Model:
         if self.uses_gpu:
             return sum(free_bytes_by_gpu())
         # Mapped weights count as available, though evicting them would stall every step.
-        return psutil.virtual_memory().available - lib.llama_model_size(self.pointer)
+        return int(psutil.virtual_memory().available - lib.llama_model_size(self.pointer))
 
     def tokenize(self, text: str) -> list[int]:
         data = text.encode()

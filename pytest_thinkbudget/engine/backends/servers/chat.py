@@ -9,11 +9,11 @@ import msgspec
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.engine.backends.servers.chat_endpoint import ChatEndpoint
-from pytest_thinkbudget.engine.backends.servers.fleet import Fleet, NoServerError
+from pytest_thinkbudget.engine.backends.servers.fleet import Fleet
 from pytest_thinkbudget.engine.backends.servers.network import Network, result_of, wait_briefly
 from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
 
 
 @dataclass
@@ -91,7 +91,7 @@ class ChatServer:
         request = self._running.pop(future)
         try:
             reply = result_of(future)
-        except NoServerError:
+        except ModelGoneError:
             raise
         except ThinkBudgetError as error:
             return Delivery(request.job_id, request.budget, error=str(error))

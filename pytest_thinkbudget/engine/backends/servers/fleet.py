@@ -7,7 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from pytest_thinkbudget.engine.backends.servers import failures
 from pytest_thinkbudget.engine.backends.servers.server import Server
 from pytest_thinkbudget.engine.jobs import Job
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import ModelGoneError
 
 T = TypeVar("T")
 
@@ -23,10 +23,6 @@ class Endpoint(Protocol):
 
 
 E = TypeVar("E", bound=Endpoint)
-
-
-class NoServerError(ThinkBudgetError):
-    """Every server is gone, so no job can go on."""
 
 
 class _Member(Generic[E]):
@@ -84,7 +80,7 @@ class Fleet(Generic[E]):
         living = [member for member in self._members if not member.gone]
         if not living:
             reasons = " ".join(str(member.gone) for member in self._members)
-            raise NoServerError(f"No server is left. {reasons}")
+            raise ModelGoneError(f"No server is left. {reasons}")
         return living
 
     async def _is_gone(self, member: _Member[E], error: failures.RequestError) -> bool:

@@ -6,11 +6,11 @@ from functools import partial
 
 from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
 from pytest_thinkbudget.engine.backends.servers.dialect import Dialect
-from pytest_thinkbudget.engine.backends.servers.fleet import Fleet, NoServerError
+from pytest_thinkbudget.engine.backends.servers.fleet import Fleet
 from pytest_thinkbudget.engine.backends.servers.network import Network, result_of, wait_briefly
 from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
 
 # Servers shift, truncate or refuse a few tokens short of the context that they state.
 _CONTEXT_MARGIN_TOKENS = 8
@@ -88,7 +88,7 @@ class TokenServer:
     def _outcome(self, sequence: int, request: Future[Output]) -> Output | ThinkBudgetError:
         try:
             output = result_of(request)
-        except NoServerError:
+        except ModelGoneError:
             raise
         except ThinkBudgetError as error:
             return error

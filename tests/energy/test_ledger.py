@@ -1,6 +1,7 @@
 """Sharing out: conservation, phases, batches, and what is unknown."""
 
 import math
+import os
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from pytest_thinkbudget.energy.meters.meter import Counter, Domain, Gauge, Meter
 from pytest_thinkbudget.energy.opening import open_ledger
 
 RANGE_UJ = 2_000_000_000
+HALF_THE_MACHINE = max(1, os.cpu_count() / 2)
 
 
 def counter(bench, joules_at, tick_seconds=POLL_SECONDS, name="chip"):
@@ -204,7 +206,7 @@ def test_other_programs_flag_the_replies_that_they_disturb():
     bench = steady()
     assert not bench.ledger.check_idle().busy
     quiet = bench.work(10)
-    bench.other_cores = 1000
+    bench.other_cores = HALF_THE_MACHINE
     disturbed = bench.work(10)
     assert bench.ledger.check_idle().busy
     bench.other_cores = 0
@@ -215,7 +217,7 @@ def test_other_programs_flag_the_replies_that_they_disturb():
 
 def test_a_blip_does_not_flag_a_long_run():
     bench = steady()
-    bench.other_cores = 1000
+    bench.other_cores = HALF_THE_MACHINE
     bench.work(2)
     bench.other_cores = 0
     bench.work(60)
@@ -225,7 +227,7 @@ def test_a_blip_does_not_flag_a_long_run():
 def test_a_local_servers_own_work_does_not_make_the_machine_busy():
     bench = steady(only_at_rest=True)
     bench.ledger.check_idle()
-    bench.other_cores = 1000
+    bench.other_cores = HALF_THE_MACHINE
     assert not bench.cost(bench.work(10)).busy
     assert bench.ledger.check_idle().busy
 

@@ -57,9 +57,8 @@ class CodeRunner:
         self._sandbox = sandbox
         self._prepared: Once[_Prepared] = Once(_MOST_TASKS)
         self._inputs: Once[_Inputs | None] = Once(_MOST_TASKS)
-        self._generating = (
-            threading.Lock()
-        )  # a second server with Hypothesis is not worth its start
+        # A second server with Hypothesis would cost more to start than it saves.
+        self._generating = threading.Lock()
 
     def prepare(self, task: Task) -> _Prepared:
         return self._prepared.get(task, lambda: self._compile(task))

@@ -17,6 +17,10 @@ from pytest_thinkbudget.grading.sandbox.inside import scratch, wire
 
 _START = """
 import marshal, os, sys
+# Children must inherit the seeded generator, so `random` may not arrange to reseed after a fork.
+register, os.register_at_fork = os.register_at_fork, lambda **_: None
+import random
+os.register_at_fork = register
 package = sys.modules["thinkbudget_sandbox"] = type(sys)("thinkbudget_sandbox")
 package.__path__ = [sys.argv.pop()]
 from thinkbudget_sandbox.server import main

@@ -3,7 +3,6 @@
 import cmath
 import itertools
 import numbers
-import random
 import re
 import signal
 import sys
@@ -35,21 +34,14 @@ def probe(
     signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, _give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, _TOTAL_CPU_SECONDS)  # unhandled, so it ends the child
-    uses_random = any(value is random or _is_from_random(value) for value in namespace.values())
     for arguments in inputs:
         try:
-            if uses_random:
-                random.seed(0)
             result = _call(namespace[function], arguments)
             # A function that returns nothing may do its work on its arguments.
             text = canonical((None, arguments) if result is None else result)
             yield b"%08x" % zlib.crc32(text.encode(errors="backslashreplace"))
         except BaseException:
             yield b""
-
-
-def _is_from_random(value: object) -> bool:
-    return isinstance(getattr(value, "__self__", None), random.Random)
 
 
 def _give_up(*_: object) -> None:

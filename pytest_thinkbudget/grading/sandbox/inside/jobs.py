@@ -32,6 +32,7 @@ def preload(library: str | None) -> None:
         importlib.import_module("numpy.random").seed(0)
     if library == "hypothesis":
         _generate([([1], "a", 0.5)])  # loads all that it imports on first use
+    random.seed(0)
 
 
 def run(job: dict[str, Any], report: wire.Report) -> None:
@@ -104,7 +105,6 @@ def _test(
 
     module = sys.modules["answer"] = types.ModuleType("answer")
     namespace = vars(module)
-    random.seed(0)
 
     def end_now() -> None:
         note(wire.ENDLESS)

@@ -45,4 +45,4 @@ def schedule(backend: Backend, settings: Settings) -> tuple[Scheduler, Ledger]:
 
 
 def ledger_for(info: ModelInfo, settings: Settings) -> Ledger:
-    return open_ledger(settings.meter, info.runs_on, info.simulated)
+    return open_ledger(settings.meter, info.runs_on, simulated=info.backend == "stub")

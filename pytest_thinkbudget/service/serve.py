@@ -57,7 +57,8 @@ class Server:
             command = self._commands.get(timeout=REST_SECONDS)
         except queue.Empty:
             command = None
-        self._ledger.spend([(account, 0.0) for account in self._holds.values() if account])
+        blocks = [(account, 0.0) for account in self._holds.values() if account]
+        self._ledger.spend(blocks, in_flight=max(1, len(blocks)))
         if command:
             self._obey(command)
 

@@ -162,9 +162,7 @@ def main():
             began = time.perf_counter()
             tokens = contender(job)
             times.append(time.perf_counter() - began)
-            print(
-                f"{contender.__name__:10} {times[-1]:7.1f} s {tokens:8,} tokens", flush=True
-            )
+            print(f"{contender.__name__:10} {times[-1]:7.1f} s {tokens:8,} tokens", flush=True)
     for peer in peers:
         ratios = [
             theirs / ours for ours, theirs in zip(seconds[plugin], seconds[peer], strict=True)

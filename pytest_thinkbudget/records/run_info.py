@@ -23,6 +23,7 @@ class Sitting(msgspec.Struct, kw_only=True):
     seconds: float | None = None  # None if it was killed
     generated_tokens: int | None = None
     energy: EnergyReport | None = None
+    notes: list[str] = []  # what the engine told the user, such as a server that it dropped
 
 
 class LivePass(msgspec.Struct, kw_only=True):

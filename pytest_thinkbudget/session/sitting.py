@@ -31,12 +31,14 @@ class Sitting:
     ) -> None:
         self.options, self.plan = options, plan
         self._began = time.monotonic()
+        started = datetime.now().astimezone().isoformat(timespec="seconds")
+        self._spent = run_info.Sitting(started=started)
         with contextlib.ExitStack() as stack:
             self.progress = stack.enter_context(contextlib.closing(Progress()))
             out = Path(options.out) if options.out else None
             if out and not options.resumes:
                 check_unused(out)  # before the model takes its time to load
-            self.engine = Engine(options.settings, self.progress.note)
+            self.engine = Engine(options.settings, self._note)
             stack.callback(self.engine.close)
             self.engine.check({budget for task in plan.tasks for budget, _ in task.attempts})
             path = out or new_folder(reports, self.engine.info.name)
@@ -65,7 +67,7 @@ class Sitting:
 
     def end(self, *, in_haste: bool) -> Run:
         """Stop decoding, and note what was spent."""
-        sitting = self.info.sittings[-1]
+        sitting = self._spent
         with contextlib.suppress(ThinkBudgetError):  # What a dead engine spent stays unknown.
             self.engine.cancel()
             if not in_haste:
@@ -80,9 +82,12 @@ class Sitting:
         self.info.missing_records = len((self._expected | left_over) - records.keys())
         return Run(list(records.values()), self.info, [self.folder.path])
 
+    def _note(self, text: str) -> None:
+        self._spent.notes.append(text)
+        self.progress.note(text)
+
     def _describe(self) -> RunInfo:
         options = self.options
-        started = datetime.now().astimezone().isoformat(timespec="seconds")
         info = RunInfo(
             versions={
                 "pytest-thinkbudget": version("pytest-thinkbudget"),
@@ -100,7 +105,7 @@ class Sitting:
             cost=options.cost,
             margin_points=options.margin_points,
             suites=self.plan.suites,
-            sittings=[run_info.Sitting(started=started)],
+            sittings=[self._spent],
         )
         stored = self.folder.stored
         return carry_on(stored, info, self.folder.path) if stored else info

@@ -133,6 +133,31 @@ def test_prompts_longer_than_a_batch_or_than_the_room_reserved(tiny_model, archi
     assert {k: r.answer for k, r in grown.items()} == {k: r.answer for k, r in alone.items()}
 
 
+@ARCHITECTURES
+def test_replies_are_the_same_after_the_cache_has_grown_and_been_packed(
+    tiny_model, architecture, monkeypatch
+):
+    from pytest_thinkbudget.engine.backends.llama import cache
+
+    def texts(**more):
+        replies = answer_all(jobs, model=str(tiny_model(architecture)), **LIMITS, **more)
+        return {key: (reply.trace, reply.answer, reply.tokens) for key, reply in replies.items()}
+
+    jobs = [Job(prompt=prompt * 6, budgets=(0, 5, 30)) for prompt in PROMPTS]
+    alone, growths, copy_into = texts(parallel=1), [], cache.Cache._copy_into
+
+    def watched(self, cells):
+        growths.append(cells != self._cells)
+        copy_into(self, cells)
+
+    monkeypatch.setattr(cache, "FIRST_CELLS", 512)
+    monkeypatch.setattr(cache, "_STEPS_PER_ROOT_OF_LENGTH", 0.3)
+    monkeypatch.setattr(cache.Cache, "_copy_into", watched)
+    assert texts() == alone
+    assert growths.count(True) > 1
+    assert growths.count(False) > 1
+
+
 def test_markers_in_a_task_stay_text(tiny_model):
     def prompt_tokens(prompt):
         replies = answer_all([Job(prompt=prompt, budgets=(1,))], model=model, **LIMITS)
@@ -168,5 +193,5 @@ def test_the_size_of_a_hybrid_is_read_from_its_file(tiny_model):
 
     shape = Model(tiny_model("qwen35"), gpu_layers=0).shape()
     # One attention layer of four, with 2 heads of 32 for keys and values, in 4 bytes.
-    assert shape.sequence_bytes(101) - shape.sequence_bytes(100) == 2 * 64 * 4
-    assert shape.sequence_bytes(0) >= 3 * 64 * 16 * 4
+    assert shape.cache_bytes(101) - shape.cache_bytes(100) == 2 * 64 * 4
+    assert shape.cache_bytes(0) >= 3 * 64 * 16 * 4

@@ -40,8 +40,8 @@ def test_qwen35_4b_with_default_limits_fits_a_16_gb_machine():
     free_bytes = int((16 - 4 - 2.6) * GIB)  # less the desktop and the weights
     tokens = 500 + Settings().thought_limit + Settings().answer_limit
     capacity = fit(QWEN35_4B, tokens, 16, free_bytes)
-    assert capacity.parallel >= 8
-    assert (capacity.sequences - 1) * QWEN35_4B.sequence_bytes(tokens) < free_bytes
+    assert capacity.parallel >= 4
+    assert (capacity.sequences - 1) * QWEN35_4B.cache_bytes(tokens) < free_bytes
     assert f"Decoding {capacity.parallel} sequences at once, not 16" in capacity.note
 
 

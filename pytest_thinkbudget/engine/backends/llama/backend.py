@@ -12,15 +12,15 @@ import numpy as np
 import psutil
 
 from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
+from pytest_thinkbudget.engine.backends.llama.cache import BATCH_TOKENS, Cache
 from pytest_thinkbudget.engine.backends.llama.memory import fit
-from pytest_thinkbudget.engine.backends.llama.model import Model, logged_errors
+from pytest_thinkbudget.engine.backends.llama.model import Model
 from pytest_thinkbudget.engine.sampling import Logits, Sampler
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.engine.template import ChatTemplate
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-DEFAULT_PARALLEL = 16
-BATCH_TOKENS = 512
+DEFAULT_PARALLEL = 32
 
 
 @dataclass(slots=True)
@@ -57,9 +57,8 @@ class LlamaBackend:
         self.notes: list[str] = []
         self._settings = settings
         self._sampler = Sampler(settings, model.vocabulary_size)
-        self._context: lib.llama_context_p | None = None
+        self._reserved: Cache | None = None
         self._batch = lib.llama_batch_init(BATCH_TOKENS, 0, 1)
-        self._lengths: dict[int, int] = {}
         self._runs: dict[int, _Run] = {}
 
     def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
@@ -72,52 +71,28 @@ class LlamaBackend:
         return self._model.detokenize(tokens)
 
     def reserve(self, sequence_tokens: int) -> Capacity:
-        self._free_context()
+        self._close_cache()
         wanted = self._settings.parallel or DEFAULT_PARALLEL
-        free_bytes = self._model.free_bytes()
-        capacity = fit(self._model.shape(), sequence_tokens, wanted, free_bytes)
-        params = lib.llama_context_default_params()
-        params.n_ctx = (capacity.sequences - 1) * sequence_tokens + BATCH_TOKENS
-        params.n_seq_max = capacity.sequences
-        params.n_batch = params.n_ubatch = BATCH_TOKENS
-        params.n_outputs_max = capacity.sequences
-        params.n_threads = params.n_threads_batch = self._settings.threads or _physical_cores()
-        # In one cache a fork shares its prefix instead of copying it.
-        params.kv_unified = True
-        if self._model.is_full_precision:
-            # A 16-bit cache, which flash attention makes too, would let the batch sway its replies.
-            params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_DISABLED
-            params.type_k = params.type_v = lib.GGML_TYPE_F32
-        self._context = lib.llama_init_from_model(self._model.pointer, params)
-        if not self._context:
-            raise ThinkBudgetError(
-                f"llama.cpp cannot make room for {capacity.parallel} sequences of "
-                f"{sequence_tokens} tokens ({logged_errors()}). Lower --think-parallel, "
-                "--budget or --think-gpu-layers."
-            )
+        capacity = fit(self._model.shape(), sequence_tokens, wanted, self._model.free_bytes())
+        self._reserved = Cache(self._model, capacity, self._settings.threads or _physical_cores())
         return capacity
 
     def fork(self, source: int, target: int) -> None:
-        lib.llama_memory_seq_cp(lib.llama_get_memory(self._live_context), source, target, -1, -1)
-        self._lengths[target] = self._lengths[source]
+        self._cache.fork(source, target)
 
     def release(self, sequence: int) -> None:
-        if self._lengths.pop(sequence, 0):
-            lib.llama_memory_seq_rm(lib.llama_get_memory(self._live_context), sequence, -1, -1)
+        if self._reserved:
+            self._cache.release(sequence)
 
     def start(self, sequence: int, stretch: Stretch) -> None:
-        self._lengths.setdefault(sequence, 0)
+        self._cache.lengths.setdefault(sequence, 0)
         self._runs[sequence] = _Run(stretch, stretch.feed, stretch.scored)
 
     def step(self) -> Step:
         step = Step()
+        self._cache.prepare()
         sampling = self._fill_batch(step)
-        status = lib.llama_decode(self._live_context, self._batch)
-        if status != 0:
-            raise ThinkBudgetError(
-                f"llama.cpp could not decode (status {status}: {logged_errors()}). Lower "
-                "--think-parallel or --think-gpu-layers."
-            )
+        self._cache.decode(self._batch, len(step.work))
         for (sequence, run), logits in zip(sampling, self._logits(len(sampling)), strict=True):
             self._sample(sequence, run, logits)
         for sequence, _, _ in step.work:
@@ -128,23 +103,27 @@ class LlamaBackend:
         return step
 
     def close(self) -> None:
-        self._free_context()
+        self._close_cache()
         lib.llama_batch_free(self._batch)
         self._model.close()
 
     @property
-    def _live_context(self) -> lib.llama_context_p:
-        if self._context is None:
+    def _cache(self) -> Cache:
+        if self._reserved is None:
             raise RuntimeError("reserve() comes first")
-        return self._context
+        return self._reserved
 
-    def _free_context(self) -> None:
-        if self._context:
-            lib.llama_free(self._context)
-        self._context = None
+    def _close_cache(self) -> None:
+        if self._reserved:
+            self._reserved.close()
+        self._reserved = None
 
     def _fill_batch(self, step: Step) -> list[tuple[int, _Run]]:
-        """Every run feeds a token; prompts fill what is left. Returns the runs to sample for."""
+        """Returns the runs to sample for.
+
+        A batch holds feeds of one length, longest first. Only then does llama.cpp let each
+        sequence attend to its own cells alone; in a mixed batch each looks through them all.
+        """
         batch = self._batch
         tokens, positions, sequences, wants_logits = (
             batch.token,
@@ -153,16 +132,17 @@ class LlamaBackend:
             batch.logits,
         )
         sequence_counts = batch.n_seq_id
-        spare, row = BATCH_TOKENS - len(self._runs), 0
+        length, row = max(min(len(run.unfed), BATCH_TOKENS) for run in self._runs.values()), 0
         sampling = []
         for sequence, run in self._runs.items():
-            feed, run.unfed = run.unfed[: spare + 1], run.unfed[spare + 1 :]
-            spare -= len(feed) - 1
-            for position, token in enumerate(feed, self._lengths[sequence]):
+            if len(run.unfed) < length or row + length > BATCH_TOKENS:
+                continue
+            feed, run.unfed = run.unfed[:length], run.unfed[length:]
+            for position, token in enumerate(feed, self._cache.lengths[sequence]):
                 tokens[row], positions[row], wants_logits[row] = token, position, False
                 sequence_counts[row], sequences[row][0] = 1, sequence
                 row += 1
-            self._lengths[sequence] += len(feed)
+            self._cache.lengths[sequence] += len(feed)
             samples = not run.unfed and run.stretch.max_tokens > 0
             if samples:
                 wants_logits[row - 1] = True
@@ -175,9 +155,9 @@ class LlamaBackend:
         """A row for each token that asked for one, in the batch's order."""
         shape = (rows, self._model.vocabulary_size)
         if not rows:
-            lib.llama_synchronize(self._live_context)  # A GPU's time belongs to this step.
+            lib.llama_synchronize(self._cache.context)  # A GPU's time belongs to this step.
             return np.empty(shape, np.float32)
-        first = ctypes.addressof(lib.llama_get_logits(self._live_context).contents)
+        first = ctypes.addressof(lib.llama_get_logits(self._cache.context).contents)
         floats = (ctypes.c_float * (rows * shape[1])).from_address(first)
         logits = np.frombuffer(floats, np.float32).reshape(shape)
         if self._model.banned_tokens:
@@ -185,7 +165,7 @@ class LlamaBackend:
         return logits
 
     def _sample(self, sequence: int, run: _Run, logits: Logits) -> None:
-        token = self._sampler.choose(logits, run.stretch.seed, self._lengths[sequence])
+        token = self._sampler.choose(logits, run.stretch.seed, self._cache.lengths[sequence])
         if not np.isfinite(logits[token]):
             raise ThinkBudgetError(
                 f"{self.info.name} gives logits that are not numbers. The file may be corrupt: "

@@ -8,6 +8,8 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 GIB = 2**30
 # Left for llama.cpp's work buffers, pytest and the sandbox.
 HEADROOM_BYTES = int(1.5 * GIB)
+# The cache grows by being copied, up to this share of its full size, and then to all of it.
+COPIED_SHARE = 1 / 4
 MOST_SEQUENCES = 256  # llama.cpp's own limit
 _STATE_ELEMENT_BYTES = 4
 
@@ -24,20 +26,20 @@ class Shape:
     attention_interval: int = 1  # a hybrid has one attention layer in this many
     state_elements: int = 0  # of each recurrent layer
 
-    def sequence_bytes(self, tokens: int) -> int:
+    def cache_bytes(self, tokens: int, sequences: int = 1) -> int:
         attending = self.layers // self.attention_interval
         recurrent = self.layers - attending if self.attention_interval > 1 else self.layers
         per_token = attending * self.kv_heads * (self.key_length + self.value_length)
-        state = recurrent * self.state_elements
+        state = sequences * recurrent * self.state_elements
         return tokens * per_token * self.element_bytes + state * _STATE_ELEMENT_BYTES
 
 
 def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
     """As many as `wanted` in flight, each with room for its longest reply, or as many as fit."""
-    each = shape.sequence_bytes(tokens)
+    each = shape.cache_bytes(tokens) + shape.cache_bytes(int(tokens * COPIED_SHARE))
     room = (free_bytes - HEADROOM_BYTES) // each
-    # One more sequence than are in flight holds a fork; the preamble's takes next to nothing.
-    parallel = min(wanted, room - 1, MOST_SEQUENCES - 2)
+    # The preamble's sequence takes next to nothing.
+    parallel = min(wanted, 2 * min(room, MOST_SEQUENCES - 1) // 3)
     need = f"{tokens} tokens take {each / GIB:.2f} GiB a sequence, and {free_bytes / GIB:.1f} GiB"
     if parallel < 1:
         raise ThinkBudgetError(
@@ -50,4 +52,5 @@ def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
             f"Decoding {parallel} sequences at once, not {wanted}: {need} is free. "
             f"Pass --think-parallel {parallel} to repeat this run exactly."
         )
-    return Capacity(parallel, parallel + 2, tokens, note)
+    # Thoughts that start together reach a budget together, and would queue for a lone spare.
+    return Capacity(parallel, parallel + (parallel + 1) // 2 + 1, tokens, note)

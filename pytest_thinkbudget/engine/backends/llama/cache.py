@@ -1,0 +1,113 @@
+"""llama.cpp's context, which holds the sequences. It starts small and grows as they do.
+
+Room is planned for every reply to reach its limit, which few do. Growing copies the sequences out
+and back in, which also puts each one's cells side by side. That is worth doing on a CPU even with
+no need to grow: steps strew a sequence over the cache, and attention then waits on memory.
+"""
+
+import ctypes
+import math
+
+import llama_cpp as lib
+import numpy as np
+
+from pytest_thinkbudget.engine.backend import Capacity
+from pytest_thinkbudget.engine.backends.llama.memory import COPIED_SHARE, HEADROOM_BYTES
+from pytest_thinkbudget.engine.backends.llama.model import Model, logged_errors
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+BATCH_TOKENS = 512
+FIRST_CELLS = 4096
+# A copy costs in proportion to the length, and strewn cells with the square of the steps since.
+_STEPS_PER_ROOT_OF_LENGTH = 5
+
+
+class Cache:
+    def __init__(self, model: Model, capacity: Capacity, threads: int) -> None:
+        self.lengths: dict[int, int] = {}  # of each sequence in use
+        self._model = model
+        self._capacity = capacity
+        self._threads = threads
+        self._shape = model.shape()
+        self._most_cells = (capacity.sequences - 1) * capacity.sequence_tokens + BATCH_TOKENS
+        self._strewn_steps = 0
+        self._buffer = np.empty(0, np.uint8)  # kept, since fresh pages cost more than the copy
+        self._open(FIRST_CELLS)
+
+    def fork(self, source: int, target: int) -> None:
+        lib.llama_memory_seq_cp(lib.llama_get_memory(self.context), source, target, -1, -1)
+        self.lengths[target] = self.lengths[source]
+
+    def release(self, sequence: int) -> None:
+        if self.lengths.pop(sequence, 0):
+            lib.llama_memory_seq_rm(lib.llama_get_memory(self.context), sequence, -1, -1)
+
+    def prepare(self) -> None:
+        """Make room for another batch."""
+        used = sum(self.lengths.values())  # Once copied, forks no longer share their cells.
+        if self._cells < min(used + BATCH_TOKENS, self._most_cells):
+            self._copy_into(2 * (used + BATCH_TOKENS))
+        elif self._is_worth_packing(used):
+            self._copy_into(self._cells)
+
+    def decode(self, batch: lib.llama_batch, sequences: int) -> None:
+        self._strewn_steps += sequences > 1
+        if status := lib.llama_decode(self.context, batch):
+            raise self._failure(f"could not decode (status {status})")
+
+    def close(self) -> None:
+        lib.llama_free(self.context)
+
+    def _copy_fits(self, cells: int) -> bool:
+        is_small = self._shape.cache_bytes(cells, self._capacity.sequences) < HEADROOM_BYTES / 2
+        return is_small or cells <= self._most_cells * COPIED_SHARE
+
+    def _is_worth_packing(self, used: int) -> bool:
+        steps = _STEPS_PER_ROOT_OF_LENGTH * math.sqrt(used / len(self.lengths))
+        return self._strewn_steps > steps and not self._model.uses_gpu and self._copy_fits(used)
+
+    def _open(self, cells: int) -> None:
+        # A cache too large to be copied again must be the last.
+        self._cells = min(cells, self._most_cells) if self._copy_fits(cells) else self._most_cells
+        params = lib.llama_context_default_params()
+        params.n_ctx = self._cells
+        params.n_seq_max = params.n_outputs_max = self._capacity.sequences
+        params.n_batch = params.n_ubatch = BATCH_TOKENS
+        params.n_threads = params.n_threads_batch = self._threads
+        params.kv_unified = True  # A fork then shares its prefix instead of copying it.
+        if self._model.is_full_precision:
+            # A 16-bit cache, which flash attention makes too, would let the batch sway its replies.
+            params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_DISABLED
+            params.type_k = params.type_v = lib.GGML_TYPE_F32
+        context = lib.llama_init_from_model(self._model.pointer, params)
+        if not context:
+            raise self._failure(f"cannot make room for {self._cells} tokens")
+        self.context = context
+
+    def _copy_into(self, cells: int) -> None:
+        sequences = [sequence for sequence, length in self.lengths.items() if length]
+        sizes = [lib.llama_state_seq_get_size(self.context, sequence) for sequence in sequences]
+        if sum(sizes) > len(self._buffer):
+            self._buffer = np.empty(2 * sum(sizes), np.uint8)  # Untouched pages take no memory.
+        states = [
+            (piece.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8)), len(piece), sequence)
+            for piece, sequence in zip(
+                np.split(self._buffer, np.cumsum(sizes)), sequences, strict=False
+            )
+        ]
+        saved = [lib.llama_state_seq_get_data(self.context, *state) for state in states]
+        if cells == self._cells:
+            lib.llama_memory_clear(lib.llama_get_memory(self.context), False)
+        else:
+            self.close()
+            self._open(cells)
+        restored = [lib.llama_state_seq_set_data(self.context, *state) for state in states]
+        if not saved == restored == sizes:
+            raise self._failure("could not rearrange its cache")
+        self._strewn_steps = 0
+
+    def _failure(self, what: str) -> ThinkBudgetError:
+        return ThinkBudgetError(
+            f"llama.cpp {what}: {logged_errors()}. Lower --think-parallel, --budget or "
+            "--think-gpu-layers."
+        )

@@ -17,7 +17,8 @@ from pytest_thinkbudget.records.run_info import RunInfo
 
 INFO_NAME = "run.json"
 RECORDS_NAME = "records.jsonl"
-_RUN_FILES = (INFO_NAME, RECORDS_NAME, JOURNAL_NAME, "summary.json", "summary.md", "report.html")
+_REPORT_FILES = ("summary.json", "summary.md", "report.html")
+_RUN_FILES = (INFO_NAME, RECORDS_NAME, JOURNAL_NAME, *_REPORT_FILES)
 
 
 def stored_info(path: Path) -> RunInfo | None:
@@ -88,6 +89,8 @@ class RunFolder:
         self.records = {record.key: record for record in read_records(self._records_file.path)}
         journal = Journal(self.path)
         self._files.append(journal)
+        for name in _REPORT_FILES:  # If this sitting is killed, they would be taken for its own.
+            (self.path / name).unlink(missing_ok=True)
         return journal
 
     def add(self, record: Record) -> None:

@@ -100,6 +100,10 @@ def _chosen(row: PolicyRow, suite: SuiteSummary) -> bool:
     return suite.recommendation is not None and row.policy == suite.recommendation.policy
 
 
+def _is_better(row: PolicyRow) -> bool:
+    return row.versus_best_fixed is not None and row.versus_best_fixed.verdict == "better"
+
+
 def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> list[str]:
     """Spells out the comparisons that a choice would turn on. The table has them all."""
     rivals = [row for row in rows if row.versus_best_fixed]
@@ -107,7 +111,7 @@ def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> lis
         rivals = [row for row in rivals if not row.policy.startswith("fixed:")] or rivals
     if len(rivals) > MOST_SENTENCES:
         rivals = [row for row in rivals if row.frontier]
-    rivals = sorted(rivals, key=lambda row: not _chosen(row, suite))
+    rivals = sorted(rivals, key=lambda row: (not _chosen(row, suite), not _is_better(row)))
     return [
         wording.comparison_sentence(row.policy, row.versus_best_fixed)
         for row in rivals[: 1 if short else MOST_SENTENCES]

@@ -16,6 +16,9 @@ from pytest_thinkbudget.session.plan import Plan
 from pytest_thinkbudget.session.sitting import Sitting
 from pytest_thinkbudget.tasks.task import Task
 
+# After Ctrl-C, the page of a larger run would keep the user waiting.
+MOST_RECORDS_IN_HASTE = 10_000
+
 
 @dataclass
 class Ending:
@@ -53,7 +56,7 @@ def end_run(sitting: Sitting, stop_reason: str | None, is_interrupted: bool) -> 
     folder = str(sitting.folder.path) if folder.startswith("..") else folder
     ending.lines.append(printable(f"Written to {folder}"))
     try:
-        _report(sitting, run, ending)
+        _report(sitting, run, ending, is_interrupted)
     except ThinkBudgetError as error:
         if str(error) not in ending.faults:
             ending.faults.append(str(error))
@@ -86,7 +89,7 @@ def _run_live(sitting: Sitting) -> None:
         sitting.folder.write_info(sitting.info)
 
 
-def _report(sitting: Sitting, run: Run, ending: Ending) -> None:
+def _report(sitting: Sitting, run: Run, ending: Ending, is_interrupted: bool) -> None:
     gates = [parse_gate(text) for text in sitting.options.gates]
     try:
         summary = summarize(run, also=[gate.spec for gate in gates])
@@ -95,4 +98,7 @@ def _report(sitting: Sitting, run: Run, ending: Ending) -> None:
         sitting.folder.write_info(sitting.info)
     for result in check_gates(gates, summary):
         (ending.lines if result.passed else ending.faults).append(printable(result.line))
-    write_reports(sitting.folder.path, run, summary)
+    if is_interrupted and len(run.records) > MOST_RECORDS_IN_HASTE:
+        ending.lines.append("To write the report files: pytest-thinkbudget report RUN --out=RUN")
+    else:
+        write_reports(sitting.folder.path, run, summary)

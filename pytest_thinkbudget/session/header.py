@@ -9,15 +9,14 @@ def header_lines(sitting: Sitting) -> list[str]:
     options = sitting.options
     budgets = join_budgets(dict.fromkeys(budget for budget, _ in options.attempts))
     suites = [
-        f"{name} skipped"
-        if suite.skipped
-        else f"{name} {len(suite.task_hashes)} of {suite.total_tasks}"
+        f"tasks: {name} "
+        + ("skipped" if suite.skipped else f"{len(suite.task_hashes)} of {suite.total_tasks}")
         for name, suite in sitting.plan.suites.items()
     ]
     lines = [
         f"model: {_model(sitting.engine.info)}",
         f"budgets: {budgets}" + f"; {options.samples} samples" * (options.samples > 1),
-        f"tasks: {', '.join(suites)}",
+        *suites,
         f"energy: {sitting.engine.meter}",
     ]
     if sitting.recorded:
@@ -30,7 +29,7 @@ def _model(info: ModelInfo) -> str:
         return "stub (SIMULATED: its figures describe no real model)"
     details = [info.backend, *["SIMULATED"] * info.simulated, *["GPU"] * (info.runs_on == "gpu")]
     if info.family == "prompted":
-        details.append("prompted style: no thinking mode is used, it is led to reason first")
+        details.append("prompted style: it is led to reason first")
     elif info.family:
         details.append(f"thoughts end at {info.close_marker}")
     return f"{info.name} ({'; '.join(details)})"

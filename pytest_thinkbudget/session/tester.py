@@ -7,6 +7,7 @@ from functools import cached_property
 import pytest
 
 from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.locating import model_kind
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.records.record import Record, RecordKey
@@ -126,9 +127,12 @@ class Tester:
             plan, self._tasks = make_plan(self._session.items, options, is_worker=is_worker)
             grader = Grader(trusted=options.is_stub, unconfined=options.unconfined)
             on_failure.callback(grader.close)
-            # Where code cannot be graded, say so now and not after an hour of decoding.
-            if code := next((task for task in self._tasks.values() if task.kind == "code"), None):
-                grader.check_ready(code)
+            # Where code cannot be graded, say so now and not after an hour of decoding. Replies
+            # that cost nothing need no such care, beyond seeing that there is a sandbox.
+            code = [task for task in self._tasks.values() if task.kind == "code"]
+            is_free = model_kind(options.settings.model) in ("stub", "recording")
+            for task in code[:1] if is_free else code:
+                grader.check_ready(task)
             self._bench = Bench(self._link, self._link.begin(plan), grader, self._clock)
             on_failure.pop_all()
         return self._bench

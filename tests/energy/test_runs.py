@@ -81,6 +81,33 @@ def test_grading_is_not_charged_to_replies(project, rapl):
     assert energy["joules_by_use"]["between"] > 1.9 * WATTS
 
 
+def test_the_engine_decodes_nothing_while_a_test_grades(project, rapl):
+    project.write(
+        "test_pause.py",
+        """
+        import os, time, pytest
+        from pytest_thinkbudget import Task
+
+        def watch_the_journal(answer):
+            time.sleep(0.6)  # for finished replies that were waiting for the meter's tick
+            before = os.path.getsize("run1/replies.jsonl")
+            time.sleep(0.3)
+            return os.path.getsize("run1/replies.jsonl") == before
+
+        tasks = [Task(id=n, prompt=f"Hello {n}", hidden=watch_the_journal) for n in range(5000)]
+
+        @pytest.mark.thinkbudget(tasks=tasks)
+        def test_pause(task, budgeted_model, grade):
+            budgeted_model.ask(task.prompt)
+            pytest.exit(f"paused: {grade(task, 'text').hidden_pass}")
+        """,
+    )
+    arguments = (rapl, "--budget=0", "--think-limit=all", "--think-answer-limit=1")
+    run = project.run(*arguments, "--think-parallel=1", status=2)
+    assert "paused: True" in run.output
+    assert len((run.folder / "replies.jsonl").read_text().splitlines()) < 5000
+
+
 def test_with_no_readable_meter_the_run_goes_on_and_says_why(project):
     project.sums(count=2)
     run = project.run("--think-meter=rapl:nowhere", "--budget=64")

@@ -114,7 +114,7 @@ def _read(sequence: _Sequence, feed: list[int]) -> None:
 
 def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
     job = stretch.job
-    difficulty, runaway, luck, slip = _draws(job.prompt, stretch.seed)
+    difficulty, runaway, luck, slip, nerves = _draws(job.prompt, stretch.seed)
     needed = int(40 * 2 ** (3.5 * difficulty + 2.5 * luck))
     thought = sequence.thought_tokens or 0
     output = Output()
@@ -136,7 +136,7 @@ def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
     sequence.answer_tokens += len(answer)
     output.tokens += answer
     output.ended = sequence.answer_tokens == len(whole)
-    doubt = max(0.02, 0.25 - 0.4 * margin + 0.2 * luck)
+    doubt = max(0.02, 0.1 - 0.3 * margin + 0.5 * nerves)
     output.logprobs, output.entropies = [-doubt] * len(answer), [2 * doubt] * len(answer)
     return output
 
@@ -152,8 +152,8 @@ def _choose_answer(job: Job, margin: float, slip: float) -> str:
 
 @lru_cache(maxsize=256)
 def _draws(prompt: str, seed: int | None) -> tuple[float, ...]:
-    """Four numbers from 0 to 1: the first belongs to the task, the others to this sample."""
+    """Five numbers from 0 to 1: the first belongs to the task, the others to this sample."""
     task = hashlib.sha256(prompt.encode()).digest()
     sample = hashlib.sha256(task + str(seed).encode()).digest()
-    pairs = (task[:2], sample[:2], sample[2:4], sample[4:6])
+    pairs = (task[:2], sample[:2], sample[2:4], sample[4:6], sample[6:8])
     return tuple(int.from_bytes(pair) / 65536 for pair in pairs)

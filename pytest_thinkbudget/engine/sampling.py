@@ -10,9 +10,7 @@ from pytest_thinkbudget.engine.settings import Settings
 
 Logits = NDArray[np.float32]
 
-_BLOCKS = 512
-# Far enough below the best logit to have no weight, and still clear of slow subnormal floats.
-_LOWEST_NATS = -60.0
+_COLUMNS = 512
 
 
 class Sampler:
@@ -37,20 +35,21 @@ class Sampler:
         """The token's log-probability and the entropy, in nats, before any sampling setting."""
         best = logits.max()
         shifted = np.subtract(logits, best, out=self._shifted)
-        np.maximum(shifted, np.float32(_LOWEST_NATS), out=shifted)
         weights = np.exp(shifted, out=self._weights)
         total = float(weights.sum())
         # Not np.dot: its BLAS threads would fight the decoder's.
         mean_shifted = float(np.einsum("i,i", weights, shifted)) / total
+        if math.isnan(mean_shifted):  # A banned token's logit is minus infinity.
+            mean_shifted = float(np.einsum("i,i", weights, np.nan_to_num(shifted))) / total
         return float(logits[token] - best) - math.log(total), math.log(total) - mean_shifted
 
 
 def _best_first(logits: Logits, count: int) -> NDArray[np.intp]:
     """The `count` best tokens. Sorting a whole vocabulary would cost more than decoding."""
     floor = -np.inf
-    if count <= _BLOCKS <= len(logits):
-        # At least `count` logits reach the count-th highest of the blocks' maxima.
-        blocks = logits[: len(logits) // _BLOCKS * _BLOCKS].reshape(_BLOCKS, -1)
-        floor = np.partition(blocks.max(axis=1), -count)[-count]
+    if count <= _COLUMNS <= len(logits):
+        # At least `count` logits reach the count-th highest of the columns' maxima.
+        table = logits[: len(logits) // _COLUMNS * _COLUMNS].reshape(-1, _COLUMNS)
+        floor = np.partition(table.max(axis=0), -count)[-count]
     candidates = np.flatnonzero(logits >= floor)
     return candidates[np.argsort(-logits[candidates], kind="stable")[:count]]

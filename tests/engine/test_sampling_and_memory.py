@@ -26,7 +26,7 @@ def test_scores_match_scipy(seed, size, spread):
 
 @pytest.mark.parametrize(("top_k", "top_p", "kept"), [(0, 1.0, 4), (3, 1.0, 3), (20, 0.7, 2)])
 def test_draws_follow_temperature_top_k_and_top_p(top_k, top_p, kept):
-    best = [1026, 5, 6, 700]  # the first lies past the last whole block
+    best = [1026, 5, 517, 700]  # the first lies past the last whole row
     logits = np.full(1027, -50, np.float32)
     logits[best] = [1.5, 1.2, 0.9, 0.6]
     sampler = Sampler(Settings(temperature=0.5, top_k=top_k, top_p=top_p), len(logits))

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -166,7 +167,7 @@ class LlamaBackend:
 
     def _sample(self, sequence: int, run: _Run, logits: Logits) -> None:
         token = self._sampler.choose(logits, run.stretch.seed, self._cache.lengths[sequence])
-        if not np.isfinite(logits[token]):
+        if not math.isfinite(logits[token]):
             raise ThinkBudgetError(
                 f"{self.info.name} gives logits that are not numbers. The file may be corrupt: "
                 "download it again."

@@ -9,7 +9,6 @@ with no thinking mode, such as SmolLM2, whose thought ends with its turn.
 
 import argparse
 import json
-import operator
 import socket
 import statistics
 import subprocess

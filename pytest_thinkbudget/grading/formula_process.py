@@ -57,7 +57,7 @@ class FormulaProcess:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 # The order of SymPy's sets must not differ between runs.
-                env=os.environ | {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"},
+                env=_inherited() | {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is for the parent; this ends when its input does
             )
         assert self._process.stdin
@@ -75,6 +75,12 @@ class FormulaProcess:
         with suppress(BrokenPipeError), process:
             process.kill()
         return process.wait()
+
+
+def _inherited() -> dict[str, str]:
+    """What Python needs to start. A process that parses a model's text gets no API key."""
+    needed = ("PYTHON", "LD_", "DYLD_", "HOME", "PATH")
+    return {name: value for name, value in os.environ.items() if name.startswith(needed)}
 
 
 _shared = FormulaProcess()

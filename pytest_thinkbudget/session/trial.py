@@ -159,9 +159,11 @@ class Trial:
                 "This test never called budgeted_model.ask(), so there is nothing to record."
             )
         graded, verdict = self._graded or ("", Verdict(visible_pass=None, hidden_pass=True))
-        if failed_assert and verdict.hidden_pass:
-            verdict = replace(verdict, hidden_pass=False, failure=failed_assert)
         judged = graded if isinstance(graded, Reply) else self.replies[-1]
+        # An assert such as `"sorry" not in answer` would pass a reply that never answered.
+        failure = failed_assert or (None if graded or judged.answer else "no answer")
+        if failure and verdict.hidden_pass:
+            verdict = replace(verdict, hidden_pass=False, failure=failure)
         return build_record(self.key, self.replies, judged, verdict)
 
     def _judge(self, task: Task, answer: str) -> Verdict:

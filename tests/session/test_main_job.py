@@ -152,6 +152,12 @@ def test_a_tests_own_parameters_make_a_suite_each(project):
     assert {json.loads(line)["suite"] for line in run.lines} == {"words[Please]", "words[Now]"}
 
 
+def test_a_reply_cut_off_in_its_thought_is_unsolved_whatever_the_test_asserts(project):
+    project.sums(count=1, body='assert "sorry" not in budgeted_model.ask(task.prompt).answer')
+    records = project.run("--budget=unlimited", "--think-thought-limit=5").records
+    assert [record["hidden_pass"] for record in records.values()] == [True, False]
+
+
 def test_skipped_tests_are_not_missing_records(project):
     body = 'budget or pytest.skip("not off")\nbudgeted_model.ask(task.prompt)'
     project.sums(count=2, body=body)

@@ -154,15 +154,17 @@ class Attempts:
         return new
 
     def within(self, tokens: int) -> Attempt | None:
-        """The free-running reply if it ends in under `tokens`; else None, charged that many."""
+        """The free-running reply if it ends in under `tokens`; else None, charged up to that."""
         new = self._take(UNLIMITED, self._order.get(UNLIMITED, ()), None, tokens)
         if new.finish != "cut_off" and new.tokens < tokens:
             self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
             return new
+        tokens = min(tokens, new.tokens)  # a lower limit may have ended it first
         share = tokens / max(new.tokens, 1)
         if new.joules and new.prefill_joules:  # the prompt is paid for in full
             share += (1 - share) * new.prefill_joules / new.joules
-        thinking = None if new.think_tokens is None else min(new.think_tokens, tokens)
+        # That a thought spilled shows only later, so an abandoned reply counts just its first.
+        thinking = new.think_tokens and min(new.think_tokens - new.spilled_tokens, tokens)
         self._charge(tokens, thinking, _scaled(new.joules, share), _scaled(new.seconds, share))
         return None
 

@@ -45,6 +45,10 @@ def test_qwen35_4b_with_default_limits_fits_a_16_gb_machine():
     assert f"Decoding {capacity.parallel} sequences at once, not 16" in capacity.note
 
 
+def test_a_small_model_runs_where_little_memory_is_free():
+    assert fit(Shape(30, 3, 64, 64), 2000, 32, GIB).parallel >= 2
+
+
 def test_what_cannot_fit_is_said_with_the_remedy():
     with pytest.raises(ThinkBudgetError, match=r"do not fit in memory.*--think-thought-limit"):
         fit(QWEN35_4B, 200_000, 16, 8 * GIB)

@@ -37,7 +37,7 @@ class Shape:
 def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
     """As many as `wanted` in flight, each with room for its longest reply, or as many as fit."""
     each = shape.cache_bytes(tokens) + shape.cache_bytes(int(tokens * COPIED_SHARE))
-    room = (free_bytes - HEADROOM_BYTES) // each
+    room = max(free_bytes - HEADROOM_BYTES, free_bytes // 3) // each
     # The preamble's sequence takes next to nothing.
     parallel = min(wanted, 2 * min(room, MOST_SEQUENCES - 1) // 3)
     need = f"{tokens} tokens take {each / GIB:.2f} GiB a sequence, and {free_bytes / GIB:.1f} GiB"

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
+
+Amount = TypeVar("Amount", int, float)
 
 # measured: the reply ran alone. shared: a batch's energy, shared out by tokens.
 Basis = Literal["measured", "shared", "estimated", "simulated"]
@@ -44,8 +46,8 @@ class EnergyReport(msgspec.Struct, frozen=True, kw_only=True):
 
 def add_costs(costs: Sequence[Cost]) -> Cost:
     """The cost of several calls. A figure is unknown if it is unknown for any of them."""
-    seconds = _total([cost.seconds for cost in costs])
-    joules = _total([cost.joules for cost in costs])
+    seconds = total_if_known([cost.seconds for cost in costs])
+    joules = total_if_known([cost.joules for cost in costs])
     busy = any(cost.busy for cost in costs)
     if joules is None:
         return Cost(seconds=seconds, busy=busy)
@@ -67,6 +69,7 @@ def add_costs(costs: Sequence[Cost]) -> Cost:
     )
 
 
-def _total(figures: Sequence[float | None]) -> float | None:
+def total_if_known(figures: Sequence[Amount | None]) -> Amount | None:
+    """Their sum, or None if any is unknown."""
     known = [figure for figure in figures if figure is not None]
     return sum(known) if known and len(known) == len(figures) else None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 
 from pytest_thinkbudget.analysis.replay import SuiteReplay
+from pytest_thinkbudget.energy.figures import total_if_known
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.live.deciding import Question, decide, deployable_policy, script_for
 from pytest_thinkbudget.policies.fitting import task_policies
@@ -67,7 +68,7 @@ def _run_pass(
         grader.prefetch(task, answer)
     verdicts = [grader.grade(task, answer) for task, answer in answers]
     checked = any(verdict.visible_pass is not None for verdict in verdicts)
-    thinking = [bill.think_tokens for _, bill in decisions]
+    thinking = total_if_known([bill.think_tokens for _, bill in decisions])
     replies = [reply for question in questions for _, reply in question.seen.values()]
     joules = _reply_joules(after) - _reply_joules(before)
     is_metered = joules > 0 and all(reply.cost.joules for reply in replies)
@@ -83,7 +84,7 @@ def _run_pass(
             fmean(bool(v.visible_pass) and not v.hidden_pass for v in verdicts) if checked else None
         ),
         tokens=(after.generated_tokens - before.generated_tokens) / count,
-        think_tokens=None if None in thinking else sum(filter(None, thinking)) / count,
+        think_tokens=None if thinking is None else thinking / count,
         seconds=seconds / count,
         joules=joules / count if is_metered else None,
         joules_basis=basis if is_metered else None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_thinkbudget.energy.figures import add_costs
+from pytest_thinkbudget.energy.figures import add_costs, total_if_known
 from pytest_thinkbudget.engine.jobs import Reply
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.records.record import Record, RecordKey
@@ -20,7 +20,7 @@ def build_record(
         budget=budget,
         sample=sample,
         tokens=sum(reply.tokens for reply in replies),
-        think_tokens=_total([reply.think_tokens for reply in replies]),
+        think_tokens=total_if_known([reply.think_tokens for reply in replies]),
         finish=judged.finish,
         visible_pass=verdict.visible_pass,
         hidden_pass=verdict.hidden_pass,
@@ -37,7 +37,7 @@ def build_record(
         mean_logprob=judged.mean_logprob,
         min_logprob=judged.min_logprob,
         entropy=judged.entropy,
-        prompt_tokens=_total([reply.prompt_tokens for reply in replies]),
+        prompt_tokens=total_if_known([reply.prompt_tokens for reply in replies]),
         seconds=cost.seconds,
         prefill_joules=cost.prefill_joules,
         thought_joules=cost.thought_joules,
@@ -46,7 +46,3 @@ def build_record(
         batch=cost.batch,
         busy=cost.busy,
     )
-
-
-def _total(counts: list[int | None]) -> int | None:
-    return None if None in counts else sum(filter(None, counts))

@@ -11,12 +11,10 @@ import msgspec
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.journal import JOURNAL_NAME, Journal
 from pytest_thinkbudget.records.line_file import LineFile, write_failure
-from pytest_thinkbudget.records.reading import read_records, read_run_info
+from pytest_thinkbudget.records.reading import INFO_NAME, RECORDS_NAME, read_records, read_run_info
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.records.run_info import RunInfo
 
-INFO_NAME = "run.json"
-RECORDS_NAME = "records.jsonl"
 _REPORT_FILES = ("summary.json", "summary.md", "report.html")
 _RUN_FILES = (INFO_NAME, RECORDS_NAME, JOURNAL_NAME, *_REPORT_FILES)
 

@@ -14,6 +14,9 @@ from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.records.run_info import FORMAT_VERSION, RunInfo
 from pytest_thinkbudget.records.shards import add_record, merge_infos
 
+INFO_NAME = "run.json"
+RECORDS_NAME = "records.jsonl"
+
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_AMOUNT = 10**12  # of tokens, joules or seconds in one record
 MAX_SAMPLES = 10_000
@@ -39,10 +42,10 @@ def load_run(paths: Iterable[Path | str]) -> Run:
     sources = list(dict.fromkeys(map(Path, paths)))
     run = Run([])
     infos: dict[Path, RunInfo] = {}
-    files = [path / "records.jsonl" if path.is_dir() else path for path in sources]
+    files = [path / RECORDS_NAME if path.is_dir() else path for path in sources]
     for file in files:
-        if file.name == "records.jsonl" and file.with_name("run.json").is_file():
-            infos[file.parent] = read_run_info(file.with_name("run.json"))
+        if file.name == RECORDS_NAME and file.with_name(INFO_NAME).is_file():
+            infos[file.parent] = read_run_info(file.with_name(INFO_NAME))
     run.folders = list(infos)
     run.info = merge_infos(infos, run.notes) if infos else None
 

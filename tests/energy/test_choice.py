@@ -11,7 +11,7 @@ from pytest_thinkbudget.energy.busy import read_cpu_use
 from pytest_thinkbudget.energy.figures import Idle
 from pytest_thinkbudget.energy.ledger import Account
 from pytest_thinkbudget.energy.meters import rapl
-from pytest_thinkbudget.energy.meters.choice import check_meter_spec
+from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
 from pytest_thinkbudget.energy.opening import open_ledger
 from pytest_thinkbudget.errors import ThinkBudgetError
 
@@ -37,7 +37,7 @@ def one_reply(ledger):
 )  # fmt: skip
 def test_a_malformed_spec_is_refused(spec):
     with pytest.raises(ThinkBudgetError, match="--think-meter"):
-        check_meter_spec(spec)
+        parse_meter_spec(spec)
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="auto reads the Apple meter")

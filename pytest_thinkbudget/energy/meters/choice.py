@@ -27,11 +27,6 @@ def parse_meter_spec(spec: str) -> MeterSpec:
     )
 
 
-def check_meter_spec(spec: str) -> None:
-    """Refuse a malformed spec, without touching any meter."""
-    parse_meter_spec(spec)
-
-
 def _parse_watts(text: str) -> float:
     try:
         watts = float(text)

@@ -32,6 +32,7 @@ def build_record(
         spilled_tokens=sum(reply.spilled_tokens for reply in replies),
         timed_out=verdict.timed_out,
         failure=verdict.failure,
+        unreadable=verdict.unreadable,
         extracted=verdict.extracted,
         behaviour=verdict.behaviour,
         mean_logprob=judged.mean_logprob,

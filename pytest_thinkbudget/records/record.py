@@ -27,6 +27,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     spilled_tokens: int = 0  # of think_tokens, those after the thought was first closed
     timed_out: bool = False
     failure: str | None = None
+    unreadable: bool = False  # counts as unsolved, though the model may have been right
     extracted: str | None = None
     behaviour: tuple[str | None, ...] | None = None
     mean_logprob: float | None = None

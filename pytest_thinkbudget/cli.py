@@ -11,7 +11,8 @@ from pathlib import Path
 
 from pytest_thinkbudget.analysis import check_gates, parse_gate, summarize
 from pytest_thinkbudget.analysis.comparing import compare_runs
-from pytest_thinkbudget.analysis.summary import Summary
+from pytest_thinkbudget.analysis.summary import COSTS, Summary
+from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import Run, load_run
 from pytest_thinkbudget.reports import terminal_lines, write_reports
@@ -72,8 +73,13 @@ def _parser() -> argparse.ArgumentParser:
     add = report.add_argument
     add("runs", nargs="+", metavar="RUN_OR_FILE", help="several are merged, as shards of one run")
     add("--format", choices=["table", "markdown", "csv", "json", "html"], default="table")
-    add("--cost", help="what to save: tokens (default), think_tokens, joules or seconds")
-    add("--margin", type=float, metavar="POINTS", help="accuracy to give up for it (default: 2)")
+    add("--cost", help=f"what to save: {', '.join(COSTS)} (default: the run's, or {DEFAULT_COST})")
+    add(
+        "--margin",
+        type=float,
+        metavar="POINTS",
+        help=f"accuracy to give up for it (default: the run's, or {DEFAULT_MARGIN_POINTS:g})",
+    )
     add("--require", action="append", default=[], metavar="GATE", help="exit 1 unless it is met")
     add("--out", type=Path, metavar="DIR", help="also write the report files into this folder")
     report.set_defaults(command=_report)

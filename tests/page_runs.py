@@ -32,8 +32,8 @@ def sweep(suite="sums", tasks=40, budgets=(0, 256, 1024), **fields):
     records = []
     for task in range(tasks):
         difficulty = chance.random()
-        for rung, budget in enumerate(budgets, 1):
-            solved = difficulty < 0.9 * rung / len(budgets)
+        for step, budget in enumerate(budgets, 1):
+            solved = difficulty < 0.9 * step / len(budgets)
             tokens = budget + chance.randint(40, 90)
             figures = {"tokens": tokens, "think_tokens": budget, "joules": tokens / 8}
             figures |= {"suite": suite, "visible_pass": solved or task % 4 == 0}

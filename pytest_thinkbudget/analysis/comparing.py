@@ -59,7 +59,7 @@ def compare_runs(
     """Without specs, compares each fixed budget that A has."""
     samples = min(samples_of(a, samples), samples_of(b, samples))
     budgets = {each.budget for each in a.records}
-    policies: list[Policy] = [parse_policy(spec) for spec in specs]
+    policies = [parse_policy(spec) for spec in specs]
     policies = policies or [Fixed((budget,)) for budget in sorted(budgets, key=budget_size)]
     changed = set(changed_tasks(a.info, b.info)) if a.info and b.info else set()
     before, after = (

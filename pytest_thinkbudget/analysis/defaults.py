@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
-from pytest_thinkbudget.policies.ladders import join_budgets
+from pytest_thinkbudget.policies.base import join_budgets
 from pytest_thinkbudget.records.record import Record
 
 FALLBACK_LIMITS = (1024, 2048, 4096, 8192, 16384)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pytest_thinkbudget.analysis.intervals import Floats, difference_interval
-from pytest_thinkbudget.analysis.summary import Comparison, Verdict
+from pytest_thinkbudget.analysis.summary import Comparison, Finding
 
 ALPHA = 0.05
 POWER = 0.8
@@ -40,7 +40,7 @@ def compare_paired(
     gap = float(np.rint(differences.sum() * samples)) / samples / len(differences)
     p = exact_p(differences, samples)
     p_adjusted = min(1.0, p * comparisons)
-    verdict: Verdict = "indistinguishable"
+    verdict: Finding = "indistinguishable"
     if p_adjusted <= ALPHA:
         verdict = "better" if gap > 0 else "worse"
     unsettled = verdict == "indistinguishable" and gap != 0

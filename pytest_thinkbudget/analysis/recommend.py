@@ -6,7 +6,7 @@ from pytest_thinkbudget.analysis.intervals import Floats, share_interval
 from pytest_thinkbudget.analysis.paired import compare_paired
 from pytest_thinkbudget.analysis.replay import Outcomes
 from pytest_thinkbudget.analysis.rows import EPSILON, THINKING_OFF
-from pytest_thinkbudget.analysis.summary import CostName, Recommendation
+from pytest_thinkbudget.analysis.summary import PolicyRow, Recommendation, Summary
 
 ENOUGH_TASKS = 30  # with fewer, only a gain that passes the exact test is acted on
 FOLDS = 10
@@ -14,21 +14,23 @@ REPEATS = 10
 
 
 def recommend(
-    deployable: dict[str, Outcomes], cost: CostName, margin_points: float, samples: int
+    rows: list[PolicyRow], outcomes: dict[str, Outcomes], summary: Summary
 ) -> Recommendation:
-    unpriced = [spec for spec, each in deployable.items() if np.isnan(getattr(each, cost)).any()]
-    specs = [spec for spec in deployable if spec not in unpriced]
+    cost, samples = summary.cost, summary.samples
+    rows = [row for row in rows if row.tasks and row.deployable and not row.caveat]
+    unpriced = [row.policy for row in rows if getattr(row, cost) is None]
+    specs = [row.policy for row in rows if row.policy not in unpriced]
     unknown = f"The cost in {cost} is not known for {', '.join(unpriced[:4])}"
     unknown += f" and {len(unpriced) - 4} more" if len(unpriced) > 4 else ""
-    if any(spec.startswith("fixed:") for spec in unpriced):
+    if any(row.kind == "fixed" and row.policy in unpriced for row in rows):
         return _no_choice(f"{unknown}. Choose tokens as the cost, or measure it.")
     if len(specs) < 2:
         return _no_choice("It takes two deployable policies to choose. Add a budget with --budget.")
-    correct = np.column_stack([deployable[spec].correct for spec in specs])
-    costs = np.column_stack([getattr(deployable[spec], cost) for spec in specs])
+    correct = np.column_stack([outcomes[spec].correct for spec in specs])
+    costs = np.column_stack([getattr(outcomes[spec], cost) for spec in specs])
     if not correct.any():
         return _no_choice("No policy solved any task. Read the answers, or try a stronger model.")
-    margin = margin_points / 100
+    margin = summary.margin_points / 100
     chosen = _choose(correct.mean(axis=0), costs.mean(axis=0), margin)
     cheapest = _choose(correct.mean(axis=0), costs.mean(axis=0), margin=1.0)
     gain = None

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,10 +19,10 @@ from pytest_thinkbudget.policies import (
 )
 from pytest_thinkbudget.policies.agreement import plausible
 from pytest_thinkbudget.policies.attempts import ladder_slots
-from pytest_thinkbudget.policies.confident import Confident
+from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.controls import Oracle, Random
 from pytest_thinkbudget.policies.fitting import task_policies
-from pytest_thinkbudget.policies.ladders import Escalate, Fixed, Ladder, last_answered
+from pytest_thinkbudget.policies.ladders import Escalate, Fixed, last_answered
 from pytest_thinkbudget.records.record import Record
 
 Slot = tuple[Budget, int]  # a budget and a sample
@@ -53,11 +52,10 @@ class _Supplier(dict[Slot, Attempt]):
         return self[budget, sample]
 
 
-@dataclass(frozen=True)
-class _Climb(Ladder):
-    """Tries every rung whatever it shows."""
+class _Climb(BasePolicy):
+    """Tries every budget whatever it shows."""
 
-    name = "climb"
+    kind = "climb"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return last_answered([attempts.ask(budget) for budget in self.needs])
@@ -89,7 +87,7 @@ class SuiteReplay:
 
     def obstacle(self, policy: Policy) -> str | None:
         """Why the policy does not apply to this suite, if it does not."""
-        signal = getattr(policy, "relies_on", None)
+        signal = described(policy).relies_on
         if signal == "visible" and not self.checked_tasks:
             return "the tasks have no visible test"
         if signal == "agreement" and not self._comparable:
@@ -133,30 +131,25 @@ class SuiteReplay:
         return self._tables[key]
 
     def _decide_all(self, policy: Policy, tasks: Sequence[str]) -> Floats:
-        learned: dict[str, Policy] = {}
-        if isinstance(policy, Confident):
-            learned = task_policies(policy, self.records, self.samples)
+        deciders = task_policies(policy, self.records, self.samples)
         figures: list[float | None] = []
         for task in tasks:
-            decider = learned.get(task, policy)
             fetch, found = self._suppliers[task].fetch, self.by_task[task]
             for rotation in range(self.samples):
-                committed, bill = run_policy(decider, fetch, self.samples, rotation)
+                committed, bill = run_policy(deciders[task], fetch, self.samples, rotation)
                 record = found[committed.budget, committed.sample]
                 figures += _figures(record, bill, len(bill.tried))
         return np.array(figures, dtype=float).reshape(len(tasks), self.samples, -1)
 
-    def _by_chance(self, rungs: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
-        climbed = self._table(Escalate(rungs), tasks)[:, :, -1]
+    def _by_chance(self, budgets: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
+        climbed = self._table(Escalate(budgets), tasks)[:, :, -1]
         heights, counts = np.unique(climbed.astype(int), return_counts=True)
-        climbs: list[Policy] = [
-            _Climb(rungs[:top]) if top > 1 else Fixed(rungs[:1]) for top in heights
-        ]
+        climbs = [(_Climb if top > 1 else Fixed)(budgets[:top]) for top in heights]
         tables = [self._table(climb, tasks) for climb in climbs]
         return np.asarray(np.average(tables, axis=0, weights=counts))
 
-    def _with_hindsight(self, rungs: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
-        ladders = [ladder_slots(rungs, self.samples, turn) for turn in range(self.samples)]
+    def _with_hindsight(self, budgets: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
+        ladders = [ladder_slots(budgets, self.samples, turn) for turn in range(self.samples)]
         figures: list[float | None] = []
         for task in tasks:
             found = self.by_task[task]

@@ -72,7 +72,7 @@ def compare_with_best_fixed(
     counts as a comparison. Fixed budgets get half of the 5%, and the other policies half.
     """
     rivals = [row for row in rows if row.deployable and row.policy in outcomes]
-    fixed = [row for row in rivals if row.policy.startswith("fixed:")]
+    fixed = [row for row in rivals if row.kind == "fixed"]
     if not fixed:
         return None
     best = min(fixed, key=lambda row: (-round(row.accuracy or 0.0, 9), row.tokens))
@@ -84,7 +84,7 @@ def compare_with_best_fixed(
             continue
         ours = outcomes[row.policy].correct
         ahead = (row.accuracy or 0.0) > (best.accuracy or 0.0) + EPSILON
-        if row.policy.startswith("fixed:"):
+        if row.kind == "fixed":
             comparisons = halves * math.comb(len(fixed), 2)
         else:
             comparisons = halves * others * (1 if ahead else len(fixed))

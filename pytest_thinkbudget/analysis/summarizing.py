@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
 
 from msgspec.structs import replace
 
@@ -23,11 +22,19 @@ from pytest_thinkbudget.analysis.rows import (
     fill_row,
     mark_frontier,
 )
-from pytest_thinkbudget.analysis.summary import POOLED, CostName, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import (
+    COSTS,
+    POOLED,
+    CostName,
+    PolicyRow,
+    SuiteSummary,
+    Summary,
+)
 from pytest_thinkbudget.budgets import budget_size
+from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies import NotApplicableError, Policy, is_deployable, parse_policy
+from pytest_thinkbudget.policies import BasePolicy, NotApplicableError, parse_policy
 from pytest_thinkbudget.policies.ladders import Fixed, carries_thought_on
 from pytest_thinkbudget.records.reading import MAX_SAMPLES, Run
 from pytest_thinkbudget.records.record import Record
@@ -77,14 +84,7 @@ def summarize(
             parts.append(_replay_suite(suite, replays[name], asked, baselines, summary.notes))
     for part in parts:
         _add_rows(summary, part, policies)
-        deployable = {
-            spec: part.outcomes[spec]
-            for spec, policy in policies.items()
-            if spec in part.outcomes and spec not in part.caveats and is_deployable(policy)
-        }
-        part.suite.recommendation = recommend(
-            deployable, summary.cost, summary.margin_points, summary.samples
-        )
+        part.suite.recommendation = recommend(summary.rows(part.suite.name), part.outcomes, summary)
     if len(parts) == 1:  # the pool is that suite over again
         only = parts[0].suite
         summary.suites.append(replace(only, name=POOLED, recommendation=None))
@@ -125,17 +125,16 @@ def why_incomplete(run: Run) -> str | None:
 
 
 def parse_cost(text: str) -> CostName:
-    names: tuple[CostName, ...] = get_args(CostName)
-    for name in names:
+    for name in COSTS:
         if name == text.strip().replace("-", "_"):
             return name
-    raise ThinkBudgetError(f"{text[:40]!r} is not a cost. Choose one of {', '.join(names)}.")
+    raise ThinkBudgetError(f"{text[:40]!r} is not a cost. Choose one of {', '.join(COSTS)}.")
 
 
 def _header(run: Run, samples: int | None, cost: str | None, margin: float | None) -> Summary:
     info = run.info
     if margin is None:
-        margin = info.margin_points if info else 2.0
+        margin = info.margin_points if info else DEFAULT_MARGIN_POINTS
     if not 0 <= margin <= 100:
         raise ThinkBudgetError(f"{margin} is not a margin. Give points of accuracy, from 0 to 100.")
     basis, batch = joules_source(run.records)
@@ -150,7 +149,7 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
             if getattr(used, name) != getattr(usual, name)
         },
         simulated=bool(info and info.model.simulated) or any(r.simulated for r in run.records),
-        cost=parse_cost(cost or (info.cost if info else "tokens")),
+        cost=parse_cost(cost or (info.cost if info else DEFAULT_COST)),
         margin_points=margin,
         samples=samples_of(run, samples),
         records=len(run.records),
@@ -166,7 +165,7 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
 
 def _policies(
     run: Run, specs: Sequence[str], also: Sequence[str], summary: Summary
-) -> list[Policy]:
+) -> list[BasePolicy]:
     policies = [parse_policy(spec) for spec in specs]
     remembered = [row.policy for row in summary.live]
     if not specs and run.info and run.info.policies:
@@ -187,8 +186,8 @@ def _policies(
 def _replay_suite(
     suite: SuiteSummary,
     replay: SuiteReplay,
-    asked: list[Policy],
-    baselines: Sequence[Policy],
+    asked: list[BasePolicy],
+    baselines: Sequence[BasePolicy],
     notes: list[str],
 ) -> _Replayed:
     obstacles = {policy.spec: why for policy in asked if (why := replay.obstacle(policy))}
@@ -219,10 +218,10 @@ def _replay_suite(
     if carrying and thoughts_are_separate(part.records):
         part.caveats = dict.fromkeys(carrying, _SEPARATE_THOUGHTS)
     unchecked = len(shared - replay.checked_tasks)
-    if unchecked and any(getattr(each, "relies_on", None) == "visible" for each in usable.values()):
+    if unchecked and any(each.relies_on == "visible" for each in usable.values()):
         notes.append(
             f"{unchecked} of {suite.tasks} tasks in {suite.name} have no visible test, so "
-            "escalation climbs to its last rung on them."
+            "escalation climbs to its last budget on them."
         )
     return part
 
@@ -242,7 +241,7 @@ def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
     return pooled
 
 
-def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, Policy]) -> None:
+def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, BasePolicy]) -> None:
     checked = any(record.visible_pass is not None for record in part.records)
     label = replayed_label(part.records)
     rows = []
@@ -250,7 +249,8 @@ def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, Policy]) ->
         row = PolicyRow(
             policy=spec,
             suite=part.suite.name,
-            deployable=is_deployable(policy),
+            kind=policy.kind,
+            deployable=policy.deployable,
             not_applicable=part.obstacles.get(spec),
             caveat=part.caveats.get(spec),
             simulated=summary.simulated,

@@ -4,11 +4,12 @@ Shares are from 0 to 1, counts and costs are means per task, intervals are 95% o
 figure that is unknown is None.
 """
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis
 from pytest_thinkbudget.records.run_info import Sitting
 
@@ -16,8 +17,9 @@ POOLED = "all"  # the suite that pools the others
 
 # What a recommendation saves. Each is a field of PolicyRow, with another named NAME_interval.
 CostName = Literal["tokens", "think_tokens", "joules", "seconds"]
+COSTS: tuple[CostName, ...] = get_args(CostName)
 Interval = tuple[float, float]
-Verdict = Literal["better", "worse", "indistinguishable"]
+Finding = Literal["better", "worse", "indistinguishable"]
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,7 +32,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     difference_interval: Interval
     p: float  # exact and two-sided, for this pair alone
     p_adjusted: float  # allowing for all the comparisons made; the verdict rests on this one
-    verdict: Verdict
+    verdict: Finding
     tasks_needed: int | None = None  # about how many would show a gap of this size
 
 
@@ -40,6 +42,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     policy: str
     suite: str
     tasks: int = 0
+    kind: str = "custom"  # the word that starts a built-in policy's spec
     deployable: bool = True
     not_applicable: str | None = None
     caveat: str | None = None  # why the replay flatters it; such a policy is never recommended
@@ -107,6 +110,14 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
     thinking: list[ThinkingView] = []
 
+    @property
+    def title(self) -> str:
+        return "all suites pooled" if self.name == POOLED else self.name
+
+    @property
+    def recommended(self) -> str | None:
+        return self.recommendation.policy if self.recommendation else None
+
 
 class LiveRow(msgspec.Struct, frozen=True, kw_only=True):
     """A policy run for real. Time and energy are means over the passes that were not busy."""
@@ -136,8 +147,8 @@ class Summary(msgspec.Struct, kw_only=True):
     family: str | None = None  # whose thinking markers the model uses, or "prompted"
     settings: dict[str, object] = {}  # those that shape replies and are not at their default
     simulated: bool = False
-    cost: CostName = "tokens"
-    margin_points: float = 2.0
+    cost: CostName = DEFAULT_COST
+    margin_points: float = DEFAULT_MARGIN_POINTS
     samples: int = 1
     records: int = 0
     incomplete: str | None = None  # why the run cannot be taken as whole
@@ -153,7 +164,7 @@ class Summary(msgspec.Struct, kw_only=True):
     def rows(self, suite: str) -> list[PolicyRow]:
         return [row for row in self.policies if row.suite == suite]
 
-    def row(self, suite: str, policy: str) -> PolicyRow | None:
+    def row(self, suite: str, policy: str | None) -> PolicyRow | None:
         return next((row for row in self.rows(suite) if row.policy == policy), None)
 
     def shown_suites(self) -> list[SuiteSummary]:

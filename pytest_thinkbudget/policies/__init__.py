@@ -10,14 +10,15 @@ from pytest_thinkbudget.policies.attempts import (
     attempt_of,
     needed_attempts,
     run_policy,
-    sample_order,
 )
+from pytest_thinkbudget.policies.base import BasePolicy
 from pytest_thinkbudget.policies.controls import is_deployable
 from pytest_thinkbudget.policies.specs import parse_policy, register_policy
 
 __all__ = [
     "Attempt",
     "Attempts",
+    "BasePolicy",
     "Fetch",
     "NotApplicableError",
     "Policy",
@@ -28,5 +29,4 @@ __all__ = [
     "parse_policy",
     "register_policy",
     "run_policy",
-    "sample_order",
 ]

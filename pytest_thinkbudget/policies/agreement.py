@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts
-from pytest_thinkbudget.policies.ladders import Ladder, join_budgets, last_answered
+from pytest_thinkbudget.policies.base import BasePolicy, join_budgets
+from pytest_thinkbudget.policies.ladders import last_answered
 
 
 def plausible(attempt: Attempt) -> bool:
@@ -34,25 +34,22 @@ def best_left(tried: Sequence[Attempt]) -> Attempt:
 
 
 @dataclass(frozen=True)
-class Agree:
-    drafts: tuple[Budget, ...]
-    rungs: tuple[Budget, ...]
+class Agree(BasePolicy):
+    drafts: int  # how many of `needs` are drafts; the rest are the budgets to go on to
+    kind = "agree"
     relies_on = "agreement"
 
     @property
     def spec(self) -> str:
-        return f"agree:{join_budgets(self.drafts)}/{join_budgets(self.rungs)}"
-
-    @property
-    def needs(self) -> tuple[Budget, ...]:
-        return self.drafts + self.rungs
+        drafts, later = self.needs[: self.drafts], self.needs[self.drafts :]
+        return f"agree:{join_budgets(drafts)}/{join_budgets(later)}"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return self._agreed_draft(attempts) or self._escalate(attempts)
 
     def _agreed_draft(self, attempts: Attempts) -> Attempt | None:
         drafts: list[Attempt] = []
-        for budget in self.drafts:
+        for budget in self.needs[: self.drafts]:
             draft = attempts.ask(budget)
             if not plausible(draft) or not all(answers_agree(draft, other) for other in drafts):
                 return None  # no further draft can mend this, so none is paid for yet
@@ -60,23 +57,24 @@ class Agree:
         return drafts[0]
 
     def _escalate(self, attempts: Attempts) -> Attempt:
-        spare_drafts = self.drafts[len(attempts.tried) :]
-        for budget in self.rungs:
+        spare_drafts = self.needs[len(attempts.tried) : self.drafts]
+        for budget in self.needs[self.drafts :]:
             earlier = attempts.tried
-            rung = attempts.ask(budget)
-            if rung.visible_pass:
-                return rung
+            latest = attempts.ask(budget)
+            if latest.visible_pass:
+                return latest
             # Where the task shows no test, an earlier reply with the same answer stands in for it.
-            if plausible(rung) and any(answers_agree(rung, other) for other in earlier):
-                return rung
+            if plausible(latest) and any(answers_agree(latest, other) for other in earlier):
+                return latest
         for budget in spare_drafts:
             if not any(map(plausible, attempts.tried)):
                 attempts.ask(budget)
         return best_left(attempts.tried)
 
 
-class Converge(Ladder):
-    name = "converge"
+class Converge(BasePolicy):
+    kind = "converge"
+    extends = True
     relies_on = "agreement"
 
     def decide(self, attempts: Attempts) -> Attempt:

@@ -11,7 +11,7 @@ from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.agreement import answers_agree, best_left, plausible
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts
-from pytest_thinkbudget.policies.ladders import join_budgets
+from pytest_thinkbudget.policies.base import BasePolicy, join_budgets
 
 MAX_RULE_BYTES = 64_000_000
 
@@ -38,7 +38,7 @@ def signals(attempt: Attempt, earlier: Sequence[Attempt]) -> dict[str, float | N
 
 
 class Scorer(msgspec.Struct, frozen=True):
-    """The log-odds that one rung's answer is right. A missing signal counts as average."""
+    """The log-odds that one attempt's answer is right. A missing signal counts as average."""
 
     bias: float
     terms: dict[str, tuple[float, float]]  # each signal's mean and weight
@@ -53,7 +53,7 @@ class Scorer(msgspec.Struct, frozen=True):
 
 
 class Rule(msgspec.Struct, frozen=True):
-    scorers: tuple[Scorer, ...]  # one for each rung but the last
+    scorers: tuple[Scorer, ...]  # one for each budget but the last
     threshold: float  # the lowest score that stops
 
 
@@ -72,14 +72,14 @@ class Fitted(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Confident:
-    needs: tuple[Budget, ...]
+class Confident(BasePolicy):
     fitted: Fitted | None = None
     file: str | None = None
+    kind = "confident"
 
     @property
     def spec(self) -> str:
-        return f"confident:{join_budgets(self.needs)}" + (f"@{self.file}" if self.file else "")
+        return super().spec + (f"@{self.file}" if self.file else "")
 
     def decide(self, attempts: Attempts) -> Attempt:
         if self.fitted is None:

@@ -1,30 +1,32 @@
-"""Yardsticks that exist only in replay, since they know what an application cannot."""
+"""Baselines that exist only in replay, since they know what an application cannot."""
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
-from pytest_thinkbudget.policies.ladders import Ladder
+from pytest_thinkbudget.policies.base import BasePolicy, described
 
 
-class Control(Ladder):
+class Control(BasePolicy):
+    deployable = False
+
     def decide(self, attempts: Attempts) -> Attempt:
         raise ThinkBudgetError(
-            f"{self.spec} is a yardstick for replays and is not deployable. "
+            f"{self.spec} is a baseline for replays and is not deployable. "
             "Run a policy such as escalate or fixed instead."
         )
 
 
 class Oracle(Control):
-    """The rung with the least thinking that passes the hidden tests."""
+    """The attempt with the least thinking that passes the hidden tests."""
 
-    name = "oracle"
+    kind = "oracle"
 
 
 class Random(Control):
     """Climbs as often as `escalate` does, on tasks picked by chance."""
 
-    name = "random"
+    kind = "random"
     relies_on = "visible"
 
 
 def is_deployable(policy: Policy) -> bool:
-    return not isinstance(policy, Control)
+    return described(policy).deployable

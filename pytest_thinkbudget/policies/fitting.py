@@ -38,7 +38,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class _Examples:
-    """A row for each task and rotation, and a column for each rung."""
+    """A row for each task and rotation, and a column for each budget."""
 
     names: list[str]
     signals: Floats  # with a third axis for the names; NaN where unknown
@@ -110,22 +110,22 @@ def _examples(
     )
 
 
-def _never_stop(rungs: int) -> Rule:
-    return Rule((Scorer(0.0, {}),) * (rungs - 1), NEVER)
+def _never_stop(steps: int) -> Rule:
+    return Rule((Scorer(0.0, {}),) * (steps - 1), NEVER)
 
 
 def _fit_rule(examples: _Examples, rows: NDArray[np.bool_], samples: int) -> Rule:
     may_stop, correct = examples.may_stop[rows], examples.correct[rows]
     if not may_stop.any():
         return _never_stop(correct.shape[1])
-    scores = np.full(correct.shape, np.inf)  # the last rung always stops
+    scores = np.full(correct.shape, np.inf)  # the last budget always stops
     scorers = []
-    for rung, usable in enumerate(may_stop.T):
-        seen = examples.signals[rows, rung][usable]
-        scores[:, rung] = -np.inf
+    for step, usable in enumerate(may_stop.T):
+        seen = examples.signals[rows, step][usable]
+        scores[:, step] = -np.inf
         # A task's samples are not independent, so together they weigh as one example.
-        scorer, scores[usable, rung] = _fit_scorer(
-            examples.names, seen, correct[usable, rung], RIDGE * samples
+        scorer, scores[usable, step] = _fit_scorer(
+            examples.names, seen, correct[usable, step], RIDGE * samples
         )
         scorers.append(scorer)
     return Rule(tuple(scorers), _threshold(scores, correct, examples.tokens[rows]))

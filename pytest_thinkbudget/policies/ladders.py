@@ -2,14 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
-
-
-def join_budgets(budgets: Iterable[Budget]) -> str:
-    return ",".join(map(str, budgets))
+from pytest_thinkbudget.policies.base import BasePolicy, described
+from pytest_thinkbudget.policies.base import join_budgets as join_budgets
 
 
 def last_answered(tried: Sequence[Attempt]) -> Attempt:
@@ -19,10 +15,10 @@ def last_answered(tried: Sequence[Attempt]) -> Attempt:
     return tried[-1]
 
 
-def first_passing(rungs: Iterable[Attempt]) -> Attempt:
-    """`rungs` is lazy, so those after the first pass are never asked for."""
+def first_passing(steps: Iterable[Attempt]) -> Attempt:
+    """`steps` is lazy, so those after the first pass are never asked for."""
     tried = []
-    for attempt in rungs:
+    for attempt in steps:
         if attempt.visible_pass:
             return attempt
         tried.append(attempt)
@@ -30,45 +26,33 @@ def first_passing(rungs: Iterable[Attempt]) -> Attempt:
 
 
 def carries_thought_on(policy: Policy) -> bool:
-    thinking = set(policy.needs) - {0}
-    return policy.spec.startswith(("continue:", "converge:")) and len(thinking) > 1
+    return described(policy).extends and len(set(policy.needs) - {0}) > 1
 
 
-@dataclass(frozen=True)
-class Ladder:
-    """A policy whose spec is its name and the budgets that it needs."""
-
-    name: ClassVar[str]
-    needs: tuple[Budget, ...]
-
-    @property
-    def spec(self) -> str:
-        return f"{self.name}:{join_budgets(self.needs)}"
-
-
-class Fixed(Ladder):
-    name = "fixed"
+class Fixed(BasePolicy):
+    kind = "fixed"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return attempts.ask(self.needs[0])
 
 
-class Escalate(Ladder):
-    name = "escalate"
+class Escalate(BasePolicy):
+    kind = "escalate"
     relies_on = "visible"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return first_passing(map(attempts.ask, self.needs))
 
 
-class Continue(Ladder):
-    name = "continue"
+class Continue(BasePolicy):
+    kind = "continue"
+    extends = True
     relies_on = "visible"
 
     def decide(self, attempts: Attempts) -> Attempt:
-        return first_passing(self._rungs(attempts))
+        return first_passing(self._carried(attempts))
 
-    def _rungs(self, attempts: Attempts) -> Iterator[Attempt]:
+    def _carried(self, attempts: Attempts) -> Iterator[Attempt]:
         # A repeated budget is another sample, and so another thought.
         thoughts: dict[int, Attempt] = {}
         for place, budget in enumerate(self.needs):
@@ -82,9 +66,9 @@ class Continue(Ladder):
 
 
 @dataclass(frozen=True)
-class Fallback:
+class Fallback(BasePolicy):
     limit_tokens: int
-    needs: tuple[Budget, ...] = (UNLIMITED, 0)
+    kind = "fallback"
 
     @property
     def spec(self) -> str:

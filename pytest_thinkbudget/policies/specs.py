@@ -3,22 +3,23 @@
 import re
 from collections.abc import Callable
 
-from pytest_thinkbudget.budgets import Budget, budget_size, parse_budgets
+from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.agreement import Agree, Converge
 from pytest_thinkbudget.policies.attempts import Policy
+from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.confident import Confident, load_confident
 from pytest_thinkbudget.policies.controls import Oracle, Random
 from pytest_thinkbudget.policies.ladders import Continue, Escalate, Fallback, Fixed
 
-MAX_RUNGS = 64
+MAX_BUDGETS = 64
 
 Factory = Callable[[str], Policy]  # takes what follows the colon
 
 _registered: dict[str, Factory] = {}
 
 
-def parse_policy(spec: str) -> Policy:
+def parse_policy(spec: str) -> BasePolicy:
     name, _, arguments = (part.strip() for part in spec.partition(":"))
     if name in _registered:
         return _checked(name, _registered[name](arguments))
@@ -46,7 +47,7 @@ def register_policy(name: str, factory: Factory) -> None:
     _registered[name] = factory
 
 
-def _checked(name: str, policy: Policy) -> Policy:
+def _checked(name: str, policy: Policy) -> BasePolicy:
     spec, needs = getattr(policy, "spec", None), getattr(policy, "needs", None)
     if not isinstance(spec, str) or spec.partition(":")[0] != name:
         fault = f"a `spec` that reads {name!r} or starts with '{name}:'"
@@ -55,7 +56,7 @@ def _checked(name: str, policy: Policy) -> Policy:
     elif not callable(getattr(policy, "decide", None)):
         fault = "a method `decide(attempts)`"
     else:
-        return policy
+        return described(policy)
     raise ThinkBudgetError(f"The policy registered as {name!r} is incomplete. Give it {fault}.")
 
 
@@ -63,62 +64,63 @@ def _is_budget(value: object) -> bool:
     return value == "unlimited" or (type(value) is int and value >= 0)
 
 
-def _rungs(text: str, least: int = 1) -> tuple[Budget, ...]:
+def _budgets(text: str, least: int = 1) -> tuple[Budget, ...]:
     budgets = tuple(parse_budgets(text))
-    if not least <= len(budgets) <= MAX_RUNGS:
-        raise ThinkBudgetError(f"it takes from {least} to {MAX_RUNGS} budgets.")
+    if not least <= len(budgets) <= MAX_BUDGETS:
+        raise ThinkBudgetError(f"it takes from {least} to {MAX_BUDGETS} budgets.")
     return budgets
 
 
 def _rising(text: str, least: int = 1) -> tuple[Budget, ...]:
-    budgets = _rungs(text, least)
+    budgets = _budgets(text, least)
     if list(budgets) != sorted(budgets, key=budget_size):
         raise ThinkBudgetError("a thought is only carried forward, so list the smallest first.")
     return budgets
 
 
-def _fixed(text: str) -> Policy:
-    budgets = _rungs(text)
+def _fixed(text: str) -> BasePolicy:
+    budgets = _budgets(text)
     if len(budgets) > 1:
         raise ThinkBudgetError("it takes one budget.")
     return Fixed(budgets)
 
 
-def _fallback(text: str) -> Policy:
-    limit, *others = _rungs(text)
+def _fallback(text: str) -> BasePolicy:
+    limit, *others = _budgets(text)
     if others or not isinstance(limit, int) or limit == 0:
         raise ThinkBudgetError("it takes one number of tokens, above 0.")
-    return Fallback(limit)
+    return Fallback((UNLIMITED, 0), limit)
 
 
-def _agree(text: str) -> Policy:
-    drafts, _, rungs = text.partition("/")
-    if "," not in drafts or not rungs:
+def _agree(text: str) -> BasePolicy:
+    drafts, _, later = text.partition("/")
+    if "," not in drafts or not later:
         raise ThinkBudgetError("it takes two or more drafts, a slash, and the budgets to go on to.")
-    return Agree(_rungs(drafts), _rungs(rungs))
+    first = _budgets(drafts)
+    return Agree(first + _budgets(later), len(first))
 
 
-def _converge(text: str) -> Policy:
+def _converge(text: str) -> BasePolicy:
     budgets = _rising(text, least=2)
     if len(set(budgets)) < len(budgets):
         raise ThinkBudgetError("its checkpoints lie on one thought, so none can repeat.")
     return Converge(budgets)
 
 
-def _confident(text: str) -> Policy:
+def _confident(text: str) -> BasePolicy:
     budgets, at, file = text.partition("@")
-    needs = _rungs(budgets, least=2)
+    needs = _budgets(budgets, least=2)
     return load_confident(needs, file) if at else Confident(needs)
 
 
-_BUILT_IN: dict[str, tuple[Factory, str]] = {
+_BUILT_IN: dict[str, tuple[Callable[[str], BasePolicy], str]] = {
     "fixed": (_fixed, "fixed:1024"),
-    "escalate": (lambda text: Escalate(_rungs(text)), "escalate:0,1024"),
+    "escalate": (lambda text: Escalate(_budgets(text)), "escalate:0,1024"),
     "continue": (lambda text: Continue(_rising(text)), "continue:256,512,1024"),
     "fallback": (_fallback, "fallback:2048"),
     "agree": (_agree, "agree:0,0/1024,1024"),
     "converge": (_converge, "converge:256,512,1024"),
     "confident": (_confident, "confident:0,1024"),
-    "oracle": (lambda text: Oracle(_rungs(text)), "oracle:0,256,1024"),
-    "random": (lambda text: Random(_rungs(text)), "random:0,1024"),
+    "oracle": (lambda text: Oracle(_budgets(text)), "oracle:0,256,1024"),
+    "random": (lambda text: Random(_budgets(text)), "random:0,1024"),
 }

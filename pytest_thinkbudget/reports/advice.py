@@ -1,10 +1,14 @@
 """The settings or code that put a recommended policy to work."""
 
+import json
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from pytest_thinkbudget.analysis.summary import SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.confident import Confident
 
 
 @dataclass(frozen=True)
@@ -14,45 +18,42 @@ class Snippet:
     code: str
 
 
-def rule_file_name(suite: str, spec: str) -> str | None:
+def rule_file_name(row: PolicyRow) -> str | None:
     """Where a run keeps the rule that this policy learned, if it learns one."""
-    name, _, budgets = spec.partition(":")
-    if name != "confident" or "@" in budgets:
+    policy = parse_policy(row.policy) if row.kind == "confident" else None
+    if not isinstance(policy, Confident) or policy.file:
         return None
-    return f"confident-{quote(suite, safe='')[:120]}-{budgets.replace(',', '-')[:100]}.json"
+    budgets = "-".join(map(str, policy.needs))
+    return f"confident-{quote(row.suite, safe='')[:120]}-{budgets[:100]}.json"
 
 
 def deployment(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
-    spec = suite.recommendation.policy if suite.recommendation else None
-    if spec is None:
+    row = summary.row(suite.name, suite.recommended)
+    if row is None:
         return []
-    name, _, budget = spec.partition(":")
     # A server's own budget knows nothing of a thought that only the prompt asked for.
-    if name == "fixed" and summary.family != "prompted":
-        return _server_settings(
-            budget, str(summary.settings.get("cut_words", Settings().cut_words))
-        )
-    return [_python(summary, suite, spec)]
+    if row.kind == "fixed" and summary.family != "prompted":
+        cut_words = str(summary.settings.get("cut_words", Settings().cut_words))
+        return _server_settings(parse_policy(row.policy).needs[0], cut_words)
+    return [_python(summary, suite, row)]
 
 
-def _server_settings(budget: str, cut_words: str) -> list[Snippet]:
-    switch = (
-        f'"chat_template_kwargs": {{"enable_thinking": {"false" if budget == "0" else "true"}}}'
-    )
+def _server_settings(budget: Budget, cut_words: str) -> list[Snippet]:
+    request: dict[str, object] = {"chat_template_kwargs": {"enable_thinking": budget != 0}}
     vllm = "vLLM, in each request, if the model's template has this switch"
-    if budget == "0":
+    if budget == 0:
         flags = "--reasoning off --reasoning-budget 0"
-    elif budget == "unlimited":
+    elif budget == UNLIMITED:
         flags = "--reasoning on --reasoning-budget -1"
     else:
         flags = f"--reasoning on --reasoning-budget {budget}"
         if cut_words:
             flags += f" \\\n  --reasoning-budget-message {_shell_word(cut_words)}"
-        switch += f', "thinking_token_budget": {budget}'
+        request["thinking_token_budget"] = budget
         vllm = "vLLM, started with the model's --reasoning-parser, in each request"
     return [
         Snippet("llama-server", "bash", f"llama-server -m model.gguf {flags}"),
-        Snippet(vllm, "json", f"{{{switch}}}"),
+        Snippet(vllm, "json", json.dumps(request)),
     ]
 
 
@@ -62,15 +63,15 @@ def _shell_word(text: str) -> str:
     return "$'" + "".join(plain.get(byte, f"\\x{byte:02x}") for byte in text.encode()) + "'"
 
 
-def _python(summary: Summary, suite: SuiteSummary, spec: str) -> Snippet:
-    title = "Python"
+def _python(summary: Summary, suite: SuiteSummary, row: PolicyRow) -> Snippet:
+    title, spec = "Python", row.policy
     arguments = ["prompt"]
-    if suite.kind == "checked" and not spec.startswith(("fixed:", "fallback:")):
+    if suite.kind == "checked" and row.kind not in ("fixed", "fallback"):
         arguments.append("check=my_check")
         title += "; my_check is asserts, or a function of the answer"
     elif suite.kind in ("number", "choice"):
         arguments.append(f"kind={suite.kind!r}")
-    if file := rule_file_name(suite.name, spec):
+    if file := rule_file_name(row):
         spec += f"@{file}"
         title += "; `report --out` saves the rule"
     settings = "".join(f", {name}={value!r}" for name, value in summary.settings.items())

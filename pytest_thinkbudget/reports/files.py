@@ -34,8 +34,8 @@ def write_reports(folder: Path, run: Run, summary: Summary) -> None:
 
 def _write_rules(folder: Path, run: Run, summary: Summary) -> None:
     for row in summary.policies:
-        if row.tasks and (name := rule_file_name(row.suite, row.policy)):
+        if row.tasks and (name := rule_file_name(row)):
             records = [each for each in run.records if summary_name(each.suite) == row.suite]
             if records:  # the pooled suite has none of its own
-                fitted = fit(tuple(parse_policy(row.policy).needs), records, summary.samples)
+                fitted = fit(parse_policy(row.policy).needs, records, summary.samples)
                 (folder / name).write_bytes(msgspec.json.encode(fitted))

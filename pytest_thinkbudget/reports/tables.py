@@ -19,7 +19,7 @@ _VERDICT_SIGNS = {"better": "+", "worse": "-", "indistinguishable": "="}
 
 
 def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, wide: bool) -> Table:
-    """Deployable policies come first, and the yardsticks apart, below them."""
+    """Deployable policies come first, and the baselines apart, below them."""
     metered = any(row.joules is not None for row in rows)
     cells = [_policy_cells(row, best_fixed, wide, metered) for row in rows]
     body = [list(each.values()) for each, row in zip(cells, rows, strict=True) if row.deployable]

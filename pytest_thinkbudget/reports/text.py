@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from pytest_thinkbudget.analysis.summary import POOLED, LiveRow, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.advice import Snippet, deployment
 from pytest_thinkbudget.reports.blocks import Block, Heading, as_markdown, as_terminal
@@ -55,33 +55,17 @@ def _details(summary: Summary, wide: bool, short: bool) -> list[Block]:
 
 
 def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> list[Block]:
-    name = "all suites pooled" if suite.name == POOLED else suite.name
-    blocks: list[Block] = [_heading(summary, f"{name}: {wording.suite_sentence(suite)}")]
+    blocks: list[Block] = [_heading(summary, f"{suite.title}: {wording.suite_sentence(suite)}")]
     rows = [row for row in summary.rows(suite.name) if row.tasks]
     if short and len(rows) > MOST_ROWS_IN_SUITE:
         rows = _those_that_matter(rows, suite)
     if rows:
         blocks.append(policy_table(rows, suite.best_fixed, wide))
-    label = next((row.joules_label for row in rows if row.joules_label), None)
-    if rows and (wide or (label and not short)):
+    joules = wording.joules_sentences(rows)
+    if rows and (wide or (joules and not short)):
         blocks += ["", cost_table(rows)]
-    if label:
-        blocks.append(f"Joules are {label}.")
-    blocks += _comparisons(rows, suite, short)
-    doubted = [row for row in rows if row.caveat]
-    if doubted:
-        names = ", ".join(row.policy for row in doubted)
-        blocks.append(f"{names} cannot be recommended: {doubted[0].caveat}.")
-    reasons = defaultdict(list)
-    for row in summary.rows(suite.name):
-        if row.not_applicable:
-            reasons[row.not_applicable].append(row.policy)
-    for reason, specs in reasons.items():
-        if len(specs) > MOST_SENTENCES:
-            specs = list(dict.fromkeys(spec.partition(":")[0] for spec in specs))
-        verb = "does" if len(specs) == 1 else "do"
-        blocks.append(f"{', '.join(specs)} {verb} not apply: {reason}.")
-    return blocks
+    set_aside = wording.set_aside_sentences(summary.rows(suite.name))
+    return [*blocks, *joules, *_comparisons(rows, suite, short), *set_aside]
 
 
 def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[PolicyRow]:
@@ -90,14 +74,10 @@ def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[Polic
     return [
         row
         for row in rows
-        if row.policy.startswith(("fixed:", "oracle:"))
-        or _chosen(row, suite)
+        if row.kind in ("fixed", "oracle")
+        or row.policy == suite.recommended
         or row in points.values()
     ]
-
-
-def _chosen(row: PolicyRow, suite: SuiteSummary) -> bool:
-    return suite.recommendation is not None and row.policy == suite.recommendation.policy
 
 
 def _is_better(row: PolicyRow) -> bool:
@@ -108,10 +88,10 @@ def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> lis
     """Spells out the comparisons that a choice would turn on. The table has them all."""
     rivals = [row for row in rows if row.versus_best_fixed]
     if len(rivals) > MOST_SENTENCES:
-        rivals = [row for row in rivals if not row.policy.startswith("fixed:")] or rivals
+        rivals = [row for row in rivals if row.kind != "fixed"] or rivals
     if len(rivals) > MOST_SENTENCES:
         rivals = [row for row in rivals if row.frontier]
-    rivals = sorted(rivals, key=lambda row: (not _chosen(row, suite), not _is_better(row)))
+    rivals = sorted(rivals, key=lambda row: (row.policy != suite.recommended, not _is_better(row)))
     return [
         wording.comparison_sentence(row.policy, row.versus_best_fixed)
         for row in rivals[: 1 if short else MOST_SENTENCES]
@@ -120,26 +100,18 @@ def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> lis
 
 
 def _legend(summary: Summary, wide: bool, short: bool) -> str:
-    legend = (
-        f"A star marks the frontier of accuracy against {wording.COST_WORDS[summary.cost]}. Costs "
-        "are means per task. A false pass (false-visible-commit) is an answer that passes the "
-        "visible test and fails the hidden ones. Won-lost and p are against the best fixed budget"
-    )
-    if wide:
-        return f"{legend}; the verdict allows for all the comparisons made."
-    legend += ": + better, - worse, = indistinguishable, allowing for all the comparisons made."
-    return legend + (" Every policy is in `report --format markdown`." if short else "")
+    signs = "" if wide else " It is + better, - worse or = indistinguishable."
+    rest = " Every policy is in `report --format markdown`." if short else ""
+    return wording.legend(summary) + signs + rest
 
 
 def _live(summary: Summary, suite: str) -> list[Block]:
     rows = [row for row in summary.live if row.suite == suite]
-    labelled: list[LiveRow | PolicyRow] = [*rows, *summary.rows(suite)]
-    labels = dict.fromkeys(row.joules_label for row in labelled if row.joules_label)
     return [
         _heading(summary, f"{suite}: live beside replayed"),
         live_table(summary, suite),
-        "Live seconds are wall clock, checks included; replayed seconds are the engine's alone.",
-        *([f"Joules are {'; and '.join(labels)}."] if labels else []),
+        wording.LIVE_SECONDS,
+        *wording.joules_sentences([*rows, *summary.rows(suite)]),
         *filter(None, map(wording.passes_sentence, rows)),
     ]
 

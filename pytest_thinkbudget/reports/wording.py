@@ -1,5 +1,8 @@
 """Numbers and sentences that every format shares. All of it is plain text, not yet escaped."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from pytest_thinkbudget.analysis.energy import basis_label
 from pytest_thinkbudget.analysis.summary import (
     Comparison,
@@ -13,6 +16,10 @@ from pytest_thinkbudget.analysis.summary import (
 from pytest_thinkbudget.energy.figures import EnergyReport
 
 UNKNOWN = "-"
+MOST_NAMED = 4  # past this many policies, a sentence names their kinds
+LIVE_SECONDS = (
+    "Live seconds are wall clock, checks included; replayed seconds are the engine's alone."
+)
 COST_WORDS = {
     "tokens": "tokens",
     "think_tokens": "thinking tokens",
@@ -86,6 +93,36 @@ def suite_sentence(suite: SuiteSummary) -> str:
     return tasks
 
 
+def joules_sentences(rows: Iterable[LiveRow | PolicyRow]) -> list[str]:
+    labels = dict.fromkeys(row.joules_label for row in rows if row.joules_label)
+    return [f"Joules are {'; and '.join(labels)}."] if labels else []
+
+
+def set_aside_sentences(rows: Iterable[PolicyRow]) -> list[str]:
+    """Which policies have no figures or cannot be recommended, and why."""
+    groups: dict[str, list[PolicyRow]] = defaultdict(list)
+    for row in rows:
+        if reason := row.not_applicable or row.caveat:
+            groups[reason].append(row)
+    sentences = []
+    for reason, group in groups.items():
+        many = len(group) > MOST_NAMED
+        names = dict.fromkeys(r.kind if many and r.kind != "custom" else r.policy for r in group)
+        verb = "does not apply" if len(names) == 1 else "do not apply"
+        verb = verb if group[0].not_applicable else "cannot be recommended"
+        sentences.append(f"{', '.join(names)} {verb}: {reason}.")
+    return sentences
+
+
+def legend(summary: Summary) -> str:
+    return (
+        f"A star marks the frontier of accuracy against {COST_WORDS[summary.cost]}. Costs are "
+        "means per task. A false pass (false-visible-commit) is an answer that passes the visible "
+        "test and fails the hidden ones. Won-lost and p are against the best fixed budget; the "
+        "verdict allows for all the comparisons made."
+    )
+
+
 def comparison_sentence(policy: str, result: Comparison) -> str:
     """Told from the side that is ahead."""
     first, second, wins, losses = policy, result.against, result.wins, result.losses
@@ -118,8 +155,8 @@ def recommendation_sentences(summary: Summary, suite: SuiteSummary) -> list[str]
     advice = suite.recommendation
     if advice is None:
         return []
-    row = summary.row(suite.name, advice.policy or "")
-    best = summary.row(suite.name, advice.most_accurate or "")
+    row = summary.row(suite.name, advice.policy)
+    best = summary.row(suite.name, advice.most_accurate)
     if row is None or best is None:
         return [advice.reason or ""]
     margin = f"{summary.margin_points:g} point{'' if summary.margin_points == 1 else 's'}"

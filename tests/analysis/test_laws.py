@@ -18,13 +18,13 @@ TASKS = ["a", "b", "c", "d"]
 
 ladders = st.lists(st.sampled_from(BUDGETS), min_size=2, max_size=3)
 rising = ladders.map(lambda budgets: join_budgets(sorted(budgets, key=budget_size)))
-rungs = ladders.map(join_budgets)
+steps = ladders.map(join_budgets)
 deployable_specs = st.one_of(
     st.sampled_from(["fixed:50", "fallback:100", "converge:0,50,200,unlimited"]),
-    rungs.map("escalate:{}".format),
-    rungs.map("confident:{}".format),
+    steps.map("escalate:{}".format),
+    steps.map("confident:{}".format),
     rising.map("continue:{}".format),
-    st.builds("agree:{}/{}".format, rungs, rungs),
+    st.builds("agree:{}/{}".format, steps, steps),
 )
 
 
@@ -92,7 +92,7 @@ def test_continue_chooses_as_escalate_does_and_never_costs_more(records, budgets
     assert np.all(carried.think_tokens <= fresh.think_tokens)
 
 
-@given(sweeps(), rungs, st.integers(1, 3))
+@given(sweeps(), steps, st.integers(1, 3))
 def test_random_climbs_as_often_as_escalate(records, budgets, samples):
     control, policy = (replay(f"{n}:{budgets}", records, samples) for n in ("random", "escalate"))
     assert np.isclose(control.attempts.mean(), policy.attempts.mean())

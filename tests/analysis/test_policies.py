@@ -32,7 +32,7 @@ def test_escalate_stops_at_the_first_visible_pass():
     assert (slot, bill.tokens, bill.think_tokens, bill.joules) == ((100, 0), 120, 100, None)
 
 
-def test_a_last_rung_with_no_answer_gives_way():
+def test_a_last_attempt_with_no_answer_gives_way():
     runaway = record(budget="unlimited", right=False, finish="cut_off", tokens=900, answer=None)
     slot, bill = play("escalate:0,unlimited", record(right=False), runaway)
     assert (slot, bill.tokens) == ((0, 0), 910)
@@ -102,13 +102,13 @@ def test_agree_makes_no_second_draft_after_a_failure():
     assert (slot, bill.tokens) == ((100, 0), 120)
 
 
-def test_agree_prefers_a_draft_that_passes_to_a_rung_that_fails():
+def test_agree_prefers_a_draft_that_passes_to_an_attempt_that_fails():
     replies = record(right=False), record(sample=1), record(budget=100, right=False)
     slot, bill = play("agree:0,0/100", *replies)
     assert (slot, bill.tokens) == ((0, 1), 130)
 
 
-def test_without_a_visible_test_a_rung_that_sides_with_a_draft_is_enough():
+def test_without_a_visible_test_an_attempt_that_sides_with_a_draft_is_enough():
     replies = [
         record(budget=budget, sample=sample, extracted=answer, visible_pass=None)
         for budget, sample, answer in [(0, 0, "1"), (0, 1, "2"), (100, 0, "2")]
@@ -138,7 +138,7 @@ def test_an_attempt_tells_nothing_of_the_hidden_tests():
 
 
 @pytest.mark.parametrize("spec", ["oracle:0,100", "random:0,100"])
-def test_yardsticks_cannot_run(spec):
+def test_baselines_cannot_run(spec):
     assert not is_deployable(parse_policy(spec))
     with pytest.raises(ThinkBudgetError, match="not deployable"):
         play(spec, record())

@@ -17,8 +17,8 @@ from pytest_thinkbudget.analysis.intervals import (
 from pytest_thinkbudget.analysis.paired import compare_paired, exact_p
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes
-from pytest_thinkbudget.analysis.rows import compare_with_best_fixed, fill_row
-from pytest_thinkbudget.analysis.summary import PolicyRow
+from pytest_thinkbudget.analysis.rows import compare_with_best_fixed
+from pytest_thinkbudget.analysis.summary import PolicyRow, Summary
 
 TRIALS = 1000
 LOGNORMAL_MEAN = math.exp(6 + 0.8**2 / 2)
@@ -69,7 +69,7 @@ def test_the_exact_test_counts_every_toss_of_the_signs(steps):
 
 def claims(correct_by_spec, samples):
     results = {spec: outcomes(correct) for spec, correct in correct_by_spec.items()}
-    rows = [PolicyRow(policy=spec, suite="s") for spec in results]
+    rows = [PolicyRow(policy=spec, suite="s", kind=spec.split(":")[0]) for spec in results]
     for row in rows:
         row.accuracy, row.tokens = results[row.policy].correct.mean(), 1.0
     compare_with_best_fixed(rows, results, samples)
@@ -108,10 +108,9 @@ def test_cross_validation_takes_the_winners_luck_away():
     in_sample, held_out = [], []
     for _ in range(60):
         rivals = {f"fixed:{n}": outcomes(generator.random(50) < 0.5, n + 1) for n in range(20)}
-        advice = recommend(rivals, "tokens", 2.0, 1)
-        row = PolicyRow(policy=advice.policy, suite="s")
-        fill_row(row, rivals[advice.policy], None, checked=False)
-        in_sample.append(row.accuracy)
+        rows = [PolicyRow(policy=spec, suite="s", tasks=50, tokens=1.0) for spec in rivals]
+        advice = recommend(rows, rivals, Summary())
+        in_sample.append(rivals[advice.policy].correct.mean())
         held_out.append(advice.accuracy)
     assert np.mean(in_sample) > 0.6
     assert np.mean(held_out) == pytest.approx(0.5, abs=0.03)

@@ -10,7 +10,7 @@ from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import tables, wording
 from pytest_thinkbudget.reports.advice import deployment
-from pytest_thinkbudget.reports.page.charts import Chart, save_charts, suite_charts, suite_title
+from pytest_thinkbudget.reports.page.charts.catalogue import Chart, save_charts, suite_charts
 from pytest_thinkbudget.reports.page.grid import build_grid
 from pytest_thinkbudget.reports.page.rendering import render
 from pytest_thinkbudget.reports.page.settings import setting_groups
@@ -49,7 +49,6 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
         wording=wording,
         tables=tables,
         deployment=deployment,
-        suite_title=suite_title,
     )
     return str(page)
 

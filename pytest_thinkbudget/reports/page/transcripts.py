@@ -16,7 +16,7 @@ Ending = Literal["itself", "budget", "limit"]
 
 
 @dataclass(frozen=True)
-class Call:
+class Exchange:
     """One prompt and its reply at one budget."""
 
     prompt: str
@@ -35,7 +35,7 @@ class Transcript:
     thoughts: list[str] = field(default_factory=list)
     characters: int = 0
     left_out: bool = False
-    _calls: dict[Budget, dict[ThoughtKey, Call]] = field(default_factory=dict)
+    _calls: dict[Budget, dict[ThoughtKey, Exchange]] = field(default_factory=dict)
     _thoughts_by_key: dict[ThoughtKey, list[int]] = field(default_factory=dict)
     _texts: dict[str, str] = field(default_factory=dict)
 
@@ -47,7 +47,7 @@ class Transcript:
     def add_entry(self, entry: Entry) -> None:
         # A cut can fall inside a character, which the longer thought has whole.
         thought = entry.reply.thought.rstrip("\N{REPLACEMENT CHARACTER}")
-        self._calls.setdefault(entry.budget, {})[entry.key] = Call(
+        self._calls.setdefault(entry.budget, {})[entry.key] = Exchange(
             prompt=self._hold(entry.prompt),
             thought=self._hold_thought(entry.key, thought),
             thought_length=len(thought.encode("utf-16-le")) // 2,
@@ -56,7 +56,7 @@ class Transcript:
             tokens=entry.reply.tokens,
         )
 
-    def calls(self, record: Record) -> list[Call]:
+    def calls(self, record: Record) -> list[Exchange]:
         calls = list(self._calls.get(record.budget, {}).values())
         if record.calls > 1 or len(calls) == 1:
             return calls

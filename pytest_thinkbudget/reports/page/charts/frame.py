@@ -6,7 +6,7 @@ from typing import Literal
 
 from markupsafe import Markup
 
-from pytest_thinkbudget.analysis.summary import POOLED, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.page.charts.lettering import CELL_PX, LINE_PX, fold, width_px
 from pytest_thinkbudget.reports.page.rendering import render
@@ -14,7 +14,7 @@ from pytest_thinkbudget.reports.page.rendering import render
 MARGIN_PX = 16
 _PROSE_CELL_PX = 6.5  # a generous mean for a character of 12 px sans-serif
 
-Role = Literal["recommended", "fixed", "adaptive", "yardstick"]
+Role = Literal["recommended", "fixed", "adaptive", "baseline"]
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,12 @@ class Frame:
         )
 
 
-def suite_title(suite: SuiteSummary) -> str:
-    return "all suites pooled" if suite.name == POOLED else suite.name
-
-
 def role(row: PolicyRow, suite: SuiteSummary) -> Role:
     if not row.deployable:
-        return "yardstick"
-    if suite.recommendation and suite.recommendation.policy == row.policy:
+        return "baseline"
+    if row.policy == suite.recommended:
         return "recommended"
-    return "fixed" if row.policy.startswith("fixed:") else "adaptive"
+    return "fixed" if row.kind == "fixed" else "adaptive"
 
 
 def marked_name(row: PolicyRow) -> str:
@@ -70,7 +66,7 @@ def frame(
     shows_joules: bool,
     notes: Sequence[str],
 ) -> Frame:
-    source = [f"{fold(suite_title(suite), 60, 1)[0]}: {wording.suite_sentence(suite)}"]
+    source = [f"{fold(suite.title, 60, 1)[0]}: {wording.suite_sentence(suite)}"]
     if summary.samples > 1:
         source.append(f"{summary.samples:,} samples a task")
     if summary.model:
@@ -80,8 +76,7 @@ def frame(
         *notes,
     ]
     if shows_joules:
-        labels = dict.fromkeys(row.joules_label for row in rows if row.joules_label)
-        footnotes.append(f"Joules are {'; and '.join(labels)}.")
+        footnotes += wording.joules_sentences(rows)
     for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
         footnotes.append(f"\N{DAGGER} Cannot be recommended: {caveat}.")
 

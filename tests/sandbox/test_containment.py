@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from code_tasks import RIGHT, double_task, fenced, right_after
+from code_tasks import double_task, right_after
 
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.grading.sandbox.paths import leave_out, package_folders
@@ -167,46 +167,6 @@ def test_waiting_for_a_core_does_not_count():
         for rival in rivals:
             rival.kill()
             rival.wait()
-
-
-@pytest.mark.timeout(100)
-@pytest.mark.parametrize(
-    "body",
-    [
-        "while True:\n        pass",
-        "items = [3, 1]\n    while x:\n        for i in range(len(items)): items.reverse()",
-        "while x > 0:\n        x = max(1, x // 2)",
-    ],
-)
-def test_a_loop_that_repeats_its_state_is_not_waited_for(grader, body):
-    verdict = grader.grade(double_task(cpu_seconds=3600), fenced(f"def double(x):\n    {body}"))
-    assert verdict.timed_out
-
-
-@pytest.mark.parametrize(
-    "loop",
-    [
-        "while len(list(zip(range(0)))) + n < 200_000:\n        n += 1",
-        "for n in [0] * 10_000_000: pass",
-        "for _ in [0] * 1_500_000:\n        n = 2\n        while n: n -= 1",
-        "for n in [0] * 10_000_000:\n        pass",
-        "[n for n in [0] * 10_000_000 if n]",
-        "while time.process_time() < 0.15:\n        pass",
-        "while max() < 0.15:\n        pass",
-        "while clock() < 0.15:\n        pass",
-        "threading.Timer(0.2, flag.clear).start(); wait(flag)",
-        "signal.signal(14, lambda *_: flag.clear()); signal.setitimer(0, 0.2); wait(flag)",
-    ],
-)
-def test_a_loop_that_only_seems_to_repeat_runs_on(grader, loop):
-    code = (
-        "import signal, threading, time\nmax = time.process_time\n"
-        "def wait(flag):\n    while flag:\n        pass\n"
-        f"def work(n, flag{', clock=max' if 'clock' in loop else ''}):\n    {loop}\n"
-        f"work(0, [1])\n{RIGHT}"
-    )
-    verdict = grader.grade(double_task(visible=None), fenced(code))
-    assert verdict.hidden_pass, verdict.failure
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")

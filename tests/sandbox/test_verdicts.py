@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -142,6 +143,8 @@ def test_recorded_answers_get_their_labels(grader, shared):
     tasks = {task.id: task for task in mbpp.load(shared / "datasets").tasks}
     lines = (shared / "recordings" / "qwen35-4b-mbpp-samples.jsonl").read_text().splitlines()
     records = [record for record in map(json.loads, lines) if record["task"] in ("011", "071")]
+    # Six of these never end, and each is waited for.
+    tasks = {name: dataclasses.replace(task, cpu_seconds=0.5) for name, task in tasks.items()}
     verdicts = [grader.grade(tasks[record["task"]], record["answer"] or "") for record in records]
     assert list(map(passes, verdicts)) == [(r["visible_pass"], r["hidden_pass"]) for r in records]
     assert sum(verdict.timed_out for verdict in verdicts) == 6

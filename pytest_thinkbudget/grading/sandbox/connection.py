@@ -54,7 +54,7 @@ class Outcome:
 
     @property
     def timed_out(self) -> bool:
-        return self.ending == wire.TIMED_OUT or bool(self.contents(wire.ENDLESS))
+        return self.ending == wire.TIMED_OUT
 
     def contents(self, tag: bytes) -> list[bytes]:
         return [content for entry_tag, content in self.entries if entry_tag == tag]

@@ -31,7 +31,6 @@ def probe(
     for holder in (namespace, vars(time)):
         if holder.get("sleep") is time.sleep:
             holder["sleep"] = lambda _seconds: None
-    signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, _give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, _TOTAL_CPU_SECONDS)  # unhandled, so it ends the child
     for arguments in inputs:

@@ -13,7 +13,6 @@ from typing import Any
 from . import wire
 from .assemble import NoCodeError, assemble, bound_names
 from .behaviour import probe, without_addresses
-from .endless import watch_for_endless_loops
 
 # Answers import these so often that loading them once beats the cost of a larger fork.
 _COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "re", "string")
@@ -105,12 +104,6 @@ def _test(
 
     module = sys.modules["answer"] = types.ModuleType("answer")
     namespace = vars(module)
-
-    def end_now() -> None:
-        note(wire.ENDLESS)
-        os._exit(0)
-
-    watch_for_endless_loops(end_now)
     execute(marshal.loads(preamble)[0], namespace)
     execute(code, namespace)
     execute(loaded_setup, namespace)

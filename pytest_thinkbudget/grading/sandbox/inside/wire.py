@@ -19,7 +19,6 @@ EXITED, TIMED_OUT, OVER_MEMORY, OVER_DISK, OVER_THREADS = range(5)
 STARTED = b"S"  # confinement is in place
 PASSED = b"P"  # one test ran to its end
 FAILED = b"F"
-ENDLESS = b"E"  # it would run until the time limit
 DIGEST = b"D"
 RESULT = b"R"
 

@@ -32,7 +32,7 @@ _BROKEN_LIMITS = {
 
 
 @dataclass(frozen=True)
-class _Source:
+class _Compiled:
     text: str
     compiled: bytes
 
@@ -40,10 +40,10 @@ class _Source:
 @dataclass(frozen=True)
 class _Prepared:
     function: str | None
-    preamble: _Source
-    setup: _Source
-    visible: list[_Source]  # one or none
-    hidden: list[_Source]
+    preamble: _Compiled
+    setup: _Compiled
+    visible: list[_Compiled]  # one or none
+    hidden: list[_Compiled]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class CodeRunner:
             "setup": prepared.setup.compiled,
         }
 
-        def run_tests(tests: list[_Source], inputs: _Inputs | None) -> Outcome:
+        def run_tests(tests: list[_Compiled], inputs: _Inputs | None) -> Outcome:
             texts = (test.text for test in tests)
             library = _library(*pieces.fenced, pieces.unfenced, task.preamble, task.setup, *texts)
             job["tests"] = [test.compiled for test in tests]
@@ -110,7 +110,7 @@ class CodeRunner:
                 "Correct the task. Its code can import the standard library and installed "
                 "packages, but not the project's own files."
             )
-        preamble, setup, *tests = map(_Source, texts, compiled)
+        preamble, setup, *tests = map(_Compiled, texts, compiled)
         shown = 1 if task.visible else 0
         return _Prepared(called_function(task), preamble, setup, tests[:shown], tests[shown:])
 
@@ -135,7 +135,7 @@ def _behaviour(outcome: Outcome, count: int) -> tuple[str | None, ...]:
     return (*digests, *[None] * count)[:count]
 
 
-def _failed(outcome: Outcome, tests: list[_Source], limit_seconds: float) -> Verdict | None:
+def _failed(outcome: Outcome, tests: list[_Compiled], limit_seconds: float) -> Verdict | None:
     steps = ["", *(test.text for test in tests)]  # the first is loading the answer
     passed = len(outcome.contents(wire.PASSED))
     if passed == len(steps):

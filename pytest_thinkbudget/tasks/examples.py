@@ -16,23 +16,21 @@ def called_function(task: Task) -> str | None:
     if task.entry_point:
         return task.entry_point
     # The visible test decides where it can, so that hidden tests do not steer a policy.
-    for test in task.asserts:
-        if name := function_under_test(test, task.preamble, task.setup):
-            return name
-    return None
+    names = (_function_under_test(test, task.preamble, task.setup) for test in task.asserts)
+    return next(filter(None, names), None)
 
 
-def function_under_test(test: str, *given_code: str) -> str | None:
+def _function_under_test(test: str, *given_code: str) -> str | None:
     """The function that a test calls and that neither it nor the given code provides."""
     trees = _parsed([test])
     provided = _bound_names(trees + _parsed(given_code))
-    calls = [(name, call) for name, call in named_calls(trees) if name not in provided]
+    calls = [(name, call) for name, call in _named_calls(trees) if name not in provided]
     own = Counter(name for name, _ in calls if not hasattr(builtins, name))
     if own:
         return own.most_common(1)[0][0]
     # The function shadows a builtin, as in `assert sum(10, 15) == 6`. Wrappers such as `set(...)`
     # hold another call, and the expected value comes later in the line.
-    innermost = (name for name, call in calls if len(named_calls([call])) == 1)
+    innermost = (name for name, call in calls if len(_named_calls([call])) == 1)
     return next(innermost, None)
 
 
@@ -42,14 +40,14 @@ def example_arguments(task: Task) -> list[tuple[Any, ...]]:
         return []
     function = called_function(task)
     found = []
-    for name, call in named_calls(_parsed([task.visible])):
+    for name, call in _named_calls(_parsed([task.visible])):
         if name == function and not call.keywords:
             with suppress(ValueError, TypeError):
                 found.append(tuple(ast.literal_eval(argument) for argument in call.args))
     return found
 
 
-def named_calls(trees: Iterable[ast.AST]) -> list[tuple[str, ast.Call]]:
+def _named_calls(trees: Iterable[ast.AST]) -> list[tuple[str, ast.Call]]:
     """Calls of a bare name, in reading order."""
     calls = [
         (node.func.id, node)

@@ -30,7 +30,7 @@ class Sandbox:
     def __init__(self, *, trusted: bool = False, unconfined: bool = False) -> None:
         self._trusted = trusted
         self._confined: bool | None = False if unconfined else None  # None until it is tried
-        self._trial = threading.Lock()
+        self._first_start = threading.Lock()
         self._lock = threading.Lock()
         self._idle: defaultdict[str | None, list[Connection]] = defaultdict(list)
         self._busy: set[Connection] = set()
@@ -70,7 +70,7 @@ class Sandbox:
     def _can_confine(self) -> bool:
         if sys.platform not in ("linux", "darwin"):
             raise ThinkBudgetError("Code is graded only on Linux and macOS. On Windows, use WSL 2.")
-        with self._trial:
+        with self._first_start:
             if self._confined is None:
                 reason = self._why_not_confined()
                 if reason and not self._trusted:

@@ -22,7 +22,7 @@ from .watch import POLL_SECONDS, Watch
 _BACKGROUND_NICENESS = 10
 
 
-class Server:
+class ForkServer:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._folder: str = settings["scratch"]
         self._grader_pid = os.getppid()
@@ -133,7 +133,7 @@ def main(settings: dict[str, Any]) -> None:
         for name in settings["start_only_variables"]:
             del os.environ[name]
         jobs.preload(settings["library"])
-        server = Server(settings)
+        server = ForkServer(settings)
         gc.freeze()  # a collection in a child would otherwise copy every page
         server.serve()
     finally:

@@ -13,11 +13,11 @@ from pathlib import Path
 import llama_cpp
 
 from pytest_thinkbudget import gsm8k
-from pytest_thinkbudget.engine.jobs import Job
-from pytest_thinkbudget.engine.opening import open_engine
+from pytest_thinkbudget.engine.runners import open_runner
 from pytest_thinkbudget.engine.settings import Settings
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from engines import job_of
 from tiny_models import write_model
 
 decode = llama_cpp.llama_decode
@@ -33,9 +33,9 @@ def timed_decode(context, batch):
 
 
 def measure(name, model, prompts, budgets, sample):
-    source, _ = open_engine(Settings(model=str(model), answer_limit=96))
+    source = open_runner(Settings(model=str(model), answer_limit=96))
     for number, prompt in enumerate(prompts):
-        source.add(number, Job(prompt=prompt, budgets=budgets, sample=sample))
+        source.queue.add(number, job_of(prompt=prompt, budgets=budgets, sample=sample))
     decode_seconds.clear()
     began = time.perf_counter()
     while source.has_work():
@@ -44,7 +44,7 @@ def measure(name, model, prompts, budgets, sample):
     outside = seconds - sum(decode_seconds)
     print(
         f"{name}, {'sampled' if sample else 'greedy'}: {outside / seconds:.1%} of {seconds:.1f} s, "
-        f"{1e6 * outside / source.generated_tokens:.0f} microseconds a generated token"
+        f"{1e6 * outside / source.tokens.generated:.0f} microseconds a generated token"
     )
     source.close()
 

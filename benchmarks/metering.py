@@ -20,12 +20,12 @@ from statistics import fmean
 from msgspec.structs import replace
 from tabulate import tabulate
 
-from pytest_thinkbudget.engine.jobs import Job
-from pytest_thinkbudget.engine.opening import open_engine
+from pytest_thinkbudget.engine.runners import open_runner
 from pytest_thinkbudget.engine.settings import Settings
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import fake_powercap
+from engines import job_of
 
 JOBS_PER_SEQUENCE = 2
 TOKENS_PER_JOB = 128
@@ -58,7 +58,8 @@ def meter_thread_seconds():
 
 def decode(settings):
     """Tokens a second, and the part of the wall time that metering took."""
-    engine, ledger = open_engine(settings)
+    engine = open_runner(settings)
+    ledger = engine.ledger
     with closing(engine), closing(ledger):
         if settings.meter != "none" and ledger.basis != "measured":
             sys.exit(ledger.describe())
@@ -66,7 +67,9 @@ def decode(settings):
         for name in ("spend", "is_settled", "cost"):
             setattr(ledger, name, stopwatch.wrap(getattr(ledger, name)))
         for number in range(settings.parallel * JOBS_PER_SEQUENCE):
-            engine.add(number, Job(prompt=f"Tell a long story about {number} owls.", budgets=(0,)))
+            engine.queue.add(
+                number, job_of(prompt=f"Tell a long story about {number} owls.", budgets=(0,))
+            )
         engine.step()  # sets memory aside
         started, stopwatch.seconds = time.perf_counter(), -meter_thread_seconds()
         cpu_started = time.process_time()
@@ -76,7 +79,7 @@ def decode(settings):
         # On a loaded machine the wall time is stretched, which would flatter the share.
         decoding_seconds = min(seconds, time.process_time() - cpu_started)
         metering_seconds = stopwatch.seconds + meter_thread_seconds()
-    return engine.generated_tokens / seconds, metering_seconds / decoding_seconds
+    return engine.tokens.generated / seconds, metering_seconds / decoding_seconds
 
 
 def compare(settings):

@@ -13,7 +13,7 @@ import time
 from contextlib import closing
 from statistics import fmean
 
-from pytest_thinkbudget.energy.opening import open_ledger
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 
 TOLERANCE = 0.05
 

@@ -45,7 +45,7 @@ class Job:
 
     def reply_tokens(self, complete, task, budget):
         """`complete(tokens, limit)` gives the new tokens, and whether they ended the turn."""
-        text, thought = self.prompter.tokens(task.prompt, thinking=budget > 0), []
+        text, thought = self.prompter.tokens(task.conversation, thinking=budget > 0), []
         if budget:
             thought, ended = complete(text, budget)
             text += (

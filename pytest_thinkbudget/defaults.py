@@ -1,6 +1,20 @@
-"""Defaults that the options, their help texts and the stored runs share."""
+"""Each option's default, for the code that applies it and for the help text that states it."""
 
 from typing import Final
 
+DEFAULT_BUDGET = 1024
+DEFAULT_LIMIT = 100
+DEFAULT_SAMPLES = 1
+DEFAULT_LIVE_PASSES = 1
 DEFAULT_COST: Final = "tokens"
-DEFAULT_MARGIN_POINTS: Final = 2.0
+DEFAULT_MARGIN_POINTS = 2.0
+DEFAULT_MODEL = "stub"
+DEFAULT_METER = "auto"
+DEFAULT_THOUGHT_LIMIT = 16384
+DEFAULT_ANSWER_LIMIT = 4096
+DEFAULT_TEMPERATURE = 0.6
+DEFAULT_TOP_P = 0.95
+DEFAULT_TOP_K = 20
+DEFAULT_SEED = 0
+DEFAULT_GPU_LAYERS = -1
+DEFAULT_STALL_SECONDS = 600.0

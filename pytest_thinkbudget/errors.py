@@ -9,5 +9,9 @@ class SuiteUnavailableError(ThinkBudgetError):
     """A suite's data cannot be had on this machine, so its tests skip."""
 
 
+class OutOfTimeError(ThinkBudgetError):
+    """The run's time ended before this reply was made."""
+
+
 class ModelGoneError(ThinkBudgetError):
     """The model can no longer be reached, so no job can go on."""

@@ -1,5 +1,6 @@
 """The pytest entry point. It loads for every suite, so all else is imported only when needed."""
 
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import pytest
 from pytest_thinkbudget.session import flags
 
 if TYPE_CHECKING:
-    from pytest_thinkbudget.session.trial import BudgetedModel, EnergyMeter, Grade, Trial
+    from pytest_thinkbudget.session.fixtures import BudgetedModel, CaseRun, EnergyMeter, Grade
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,9 +34,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 @pytest.hookimpl(trylast=True)  # so that the task and budget come last in a test's id
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker := metafunc.definition.get_closest_marker("thinkbudget"):
-        from pytest_thinkbudget.session.roles import tester_of
+        from pytest_thinkbudget.session.roles import worker_of
 
-        tester_of(metafunc.definition.session).parametrize(metafunc, marker)
+        worker_of(metafunc.definition.session).parametrize(metafunc, marker)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -49,43 +50,47 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     """Give an xdist worker a line to the one engine, which is here in the controller."""
-    from pytest_thinkbudget.session.channel import listen
+    channel = node.workerinput["thinkbudget"] = node.gateway.newchannel()
 
-    def controller() -> Any:
+    def serve() -> None:
+        try:
+            first_call = channel.receive()
+        except EOFError:  # It had no marked test.
+            return
+        from pytest_thinkbudget.session.link import serve_worker
         from pytest_thinkbudget.session.roles import controller_of
 
-        return controller_of(node.config)
+        serve_worker(channel, first_call, controller_of(node.config))
 
-    channel = node.workerinput["thinkbudget"] = node.gateway.newchannel()
-    listen(channel, controller)
+    threading.Thread(target=serve, daemon=True).start()
 
 
 @pytest.fixture
 def budgeted_model(request: pytest.FixtureRequest) -> "BudgetedModel":
     """The model at this test's thinking budget: `reply = budgeted_model.ask(prompt)`."""
-    return _trial(request).model
+    return _case_run(request).model
 
 
 @pytest.fixture
 def grade(request: pytest.FixtureRequest) -> "Grade":
     """`grade(task, reply)` gives a verdict, with `visible_pass` and `hidden_pass`."""
-    return _trial(request).grade
+    return _case_run(request).grade
 
 
 @pytest.fixture
 def energy_meter(request: pytest.FixtureRequest) -> "EnergyMeter":
     """This test's `joules` so far. `with energy_meter.measure() as block:` measures any block."""
-    return _trial(request).meter
+    return _case_run(request).meter
 
 
-def _trial(request: pytest.FixtureRequest) -> "Trial":
-    from pytest_thinkbudget.session.trial import TRIAL
+def _case_run(request: pytest.FixtureRequest) -> "CaseRun":
+    from pytest_thinkbudget.session.fixtures import CASE_RUN
 
-    if TRIAL not in request.node.stash:
+    if CASE_RUN not in request.node.stash:
         pytest.fail(
             f"The {request.fixturename} fixture needs @pytest.mark.thinkbudget(tasks=...) on "
             "its test.",
             pytrace=False,
         )
-    trial: Trial = request.node.stash[TRIAL]
-    return trial
+    run: CaseRun = request.node.stash[CASE_RUN]
+    return run

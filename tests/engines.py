@@ -1,35 +1,55 @@
 """Drives the engine in this process, and a scripted back end for exact cases."""
 
 import re
+from typing import NamedTuple
 
+from pytest_thinkbudget.conversations import checked_conversation, identity
 from pytest_thinkbudget.engine.backend import Capacity, Output, Step
-from pytest_thinkbudget.engine.jobs import Job
-from pytest_thinkbudget.engine.opening import open_engine, schedule
+from pytest_thinkbudget.engine.jobs import Job, Reply, TokenCount
+from pytest_thinkbudget.engine.runners import open_runner, schedule
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.engine.template import ChatTemplate
 
 END = "<END>"
 
 
-def drain(source, jobs):
-    """Each delivery by prompt and budget. None comes twice."""
+class Outcome(NamedTuple):
+    reply: Reply | None
+    error: str | None
+
+
+def job_of(prompt, **fields):
+    return Job(prompt=checked_conversation(prompt), **fields)
+
+
+def run_jobs(runner, jobs, after_step=lambda outcomes: None):
+    """Each outcome by the job's number and budget. All get one, and none gets two replies."""
     for number, job in enumerate(jobs):
-        source.add(number, job)
-    delivered = {}
-    while source.has_work():
-        for delivery in source.step():
-            key = (jobs[delivery.job_id].prompt, delivery.budget)
-            assert key not in delivered
-            delivered[key] = delivery.reply or delivery.error
-    return delivered
+        runner.queue.add(number, job)
+    outcomes = {}
+    while runner.has_work():
+        runner.step()
+        for delivery in runner.collect():
+            for key in ((delivery.job_id, budget) for budget in delivery.budgets):
+                assert delivery.error or key not in outcomes
+                outcomes.setdefault(key, Outcome(delivery.reply, delivery.error))
+        after_step(outcomes)
+    assert set(outcomes) == {(n, budget) for n, job in enumerate(jobs) for budget in job.budgets}
+    return outcomes
+
+
+def drain(runner, jobs):
+    """Each reply or error by prompt and budget."""
+    outcomes = run_jobs(runner, jobs).items()
+    return {(identity(jobs[n].prompt), b): each.reply or each.error for (n, b), each in outcomes}
 
 
 def answer_all(jobs, **settings):
-    source, _ = open_engine(Settings(**settings))
+    runner = open_runner(Settings(**settings))
     try:
-        return drain(source, jobs)
+        return drain(runner, jobs)
     finally:
-        source.close()
+        runner.close()
 
 
 class Scripted:
@@ -43,6 +63,7 @@ class Scripted:
         self.chat_template = template
         self.render = ChatTemplate(template).render
         self.notes, self.texts_read = [], []
+        self.tokens = TokenCount()
         self._speak = speak
         self._controls = [END, *controls]
         self._sequences, self._started = {}, {}
@@ -90,6 +111,6 @@ class Scripted:
 
 def sweep(backend, budgets, prompt="QQ", **settings):
     """The scripted model's reply at each budget."""
-    source, _ = schedule(backend, Settings(**{"cut_words": "[cut]", **settings}))
-    replies = drain(source, [Job(prompt=prompt, budgets=tuple(budgets))])
+    source = schedule(backend, Settings(**{"cut_words": "[cut]", **settings}))
+    replies = drain(source, [job_of(prompt=prompt, budgets=tuple(budgets))])
     return {budget: reply for (_, budget), reply in replies.items()}

@@ -3,7 +3,7 @@
 from pytest_thinkbudget.energy.busy import BusyWatch, CpuUse
 from pytest_thinkbudget.energy.ledger import Account
 from pytest_thinkbudget.energy.metered import MeteredLedger
-from pytest_thinkbudget.energy.sampler import Sampler
+from pytest_thinkbudget.energy.poller import Poller
 
 POLL_SECONDS = 1 / 32
 
@@ -19,13 +19,13 @@ class Bench:
         self._polls = 0
 
     def open(self, meter, only_at_rest=False):
-        self.sampler = Sampler(meter)
-        while not all(trace.has_ticked for trace in self.sampler.traces):
+        self.poller = Poller(meter)
+        while not all(trace.has_ticked for trace in self.poller.traces):
             assert self.now < 10, "a domain never ticked"
             self.sleep(POLL_SECONDS)
         self.opened_at = self.now
         watch = BusyWatch(lambda: CpuUse(self.now, self._others_seconds), only_at_rest)
-        self.ledger = MeteredLedger([self.sampler], watch, clock=lambda: self.now, sleep=self.sleep)
+        self.ledger = MeteredLedger([self.poller], watch, clock=lambda: self.now, sleep=self.sleep)
         return self.ledger
 
     def sleep(self, seconds):
@@ -34,7 +34,7 @@ class Bench:
             self._polls += 1
             self.now = self._polls * POLL_SECONDS
             self.hardware(self.now)
-            for trace in self.sampler.traces:
+            for trace in self.poller.traces:
                 trace.sample(self.now)
         self.now = until
         self._others_seconds += self.other_cores * seconds

@@ -159,7 +159,7 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
         busy_records=sum(record.busy for record in run.records),
         notes=[*run.notes, *record_notes(run.records)],
         live=live_rows(info.live) if info else [],
-        sittings=info.sittings if info else [],
+        sessions=info.sessions if info else [],
     )
 
 

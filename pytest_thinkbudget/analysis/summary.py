@@ -11,7 +11,7 @@ import msgspec
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis
-from pytest_thinkbudget.records.run_info import Sitting
+from pytest_thinkbudget.records.run_info import SessionInfo
 
 POOLED = "all"  # the suite that pools the others
 
@@ -159,7 +159,7 @@ class Summary(msgspec.Struct, kw_only=True):
     policies: list[PolicyRow] = []
     suites: list[SuiteSummary] = []  # the pooled suite comes last
     live: list[LiveRow] = []
-    sittings: list[Sitting] = []
+    sessions: list[SessionInfo] = msgspec.field(default_factory=list, name="sittings")
 
     def rows(self, suite: str) -> list[PolicyRow]:
         return [row for row in self.policies if row.suite == suite]

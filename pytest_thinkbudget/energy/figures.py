@@ -13,12 +13,17 @@ Basis = Literal["measured", "shared", "estimated", "simulated"]
 _LEAST_DIRECT_FIRST: tuple[Basis, ...] = ("simulated", "estimated", "shared", "measured")
 
 
-class Cost(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Amounts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """What a reply would take if made alone. Costs, records and attempts all have these."""
+
     seconds: float | None = None  # engine time, shared out like the joules
     joules: float | None = None  # None if not measured; never 0
     prefill_joules: float | None = None
     thought_joules: float | None = None
     answer_joules: float | None = None
+
+
+class Cost(Amounts, frozen=True, kw_only=True, omit_defaults=True):
     basis: Basis | None = None  # None without joules
     batch: float | None = None  # mean sequences in flight, where the basis is "shared"
     busy: bool = False  # other programs loaded the machine meanwhile

@@ -14,7 +14,7 @@ from pytest_thinkbudget.energy.busy import BusyWatch
 from pytest_thinkbudget.energy.figures import Basis, Cost, EnergyReport, Idle
 
 Use = Literal["loading", "replies", "blocks", "between"]
-Phase = Literal["prefill", "thought", "answer"]
+Phase = Literal["prefill", "thought", "answer", "whole"]  # "whole" where they cannot be told apart
 
 IDLE_SECONDS = 0.5
 # Work counts as disturbed once the machine was busy for this part of it: a blip is not enough.
@@ -66,8 +66,7 @@ class Ledger:
         self._clock = clock
         self._booked_until = clock()
         self._between = Account("between")
-        self._seconds = 0.0
-        self._work_seconds = 0.0
+        self.seconds_by_use: dict[str, float] = defaultdict(float)
         self._busy_seconds = 0.0
         self._batched = False
         self._joules_by_use: dict[str, float] = defaultdict(float)
@@ -89,10 +88,10 @@ class Ledger:
             account.sequence_seconds += sequence_seconds
             account.busy_seconds += busy_seconds
             account.ended_at = now
-        self._seconds += seconds
+        use = shares[0][0].use
+        self.seconds_by_use[use] += seconds
         self._batched |= in_flight > 1
-        if shares[0][0].use != "between":
-            self._work_seconds += seconds
+        if use != "between":
             self._busy_seconds += busy_seconds
         self._price(shares, weight, seconds)
 
@@ -107,7 +106,7 @@ class Ledger:
     def cost(self, parts: Parts) -> Cost:
         """The cost of a reply that is made of these fractions of these accounts."""
         seconds = wall_seconds = sequence_seconds = busy_seconds = 0.0
-        by_phase = {"prefill": 0.0, "thought": 0.0, "answer": 0.0}
+        by_phase: dict[Phase, float] = defaultdict(float)
         for account, phase, fraction in parts:
             seconds += account.seconds * fraction
             wall_seconds += account.wall_seconds * fraction
@@ -145,16 +144,17 @@ class Ledger:
         """What has been spent so far."""
         total_joules = known(sum(self._joules_by_use.values()))
         by_use = {use: joules for use, joules in self._joules_by_use.items() if joules > 0}
+        seconds = sum(self.seconds_by_use.values())
         return EnergyReport(
             meter=self.meter,
             basis=self._basis(self._batched) if total_joules else None,
             note=self._note,
-            seconds=self._seconds,
+            seconds=seconds,
             total_joules=total_joules,
             joules_by_use=by_use if total_joules else {},
             idle_before=self._idles[0] if self._idles else None,
             idle_after=self._idles[-1] if len(self._idles) > 1 else None,
-            busy=self._busy_seconds > BUSY_FRACTION * self._work_seconds,
+            busy=self._busy_seconds > BUSY_FRACTION * (seconds - self.seconds_by_use["between"]),
         )
 
     def close(self) -> None:

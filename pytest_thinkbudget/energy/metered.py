@@ -10,7 +10,7 @@ from pytest_thinkbudget.energy.busy import BusyWatch
 from pytest_thinkbudget.energy.figures import EnergyReport, Idle
 from pytest_thinkbudget.energy.ledger import IDLE_SECONDS, Account, Ledger, Shares, known
 from pytest_thinkbudget.energy.meters.meter import MeterError
-from pytest_thinkbudget.energy.sampler import Sampler
+from pytest_thinkbudget.energy.poller import Poller
 
 WAIT_SECONDS = 0.01
 BUSY_GPU_PERCENT = 20  # a desktop's own drawing stays below this
@@ -23,17 +23,17 @@ class MeteredLedger(Ledger):
 
     def __init__(
         self,
-        samplers: Sequence[Sampler],
+        pollers: Sequence[Poller],
         watch: BusyWatch,
         note: str | None = None,
         clock: Callable[[], float] = time.perf_counter,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         super().__init__(note, watch, clock)
-        self.meter = " + ".join(sampler.label for sampler in samplers)
-        self.covers_cpu = any(sampler.meter.covers_cpu for sampler in samplers)
-        self._samplers = samplers
-        self._traces = [trace for sampler in samplers for trace in sampler.traces]
+        self.meter = " + ".join(poller.label for poller in pollers)
+        self.covers_cpu = any(poller.meter.covers_cpu for poller in pollers)
+        self._pollers = pollers
+        self._traces = [trace for poller in pollers for trace in poller.traces]
         self._sleep = sleep
         self._unpriced: deque[tuple[float, Shares, float]] = deque()  # (end, shares, weight)
         self._priced_until = self._hurried_at = self._booked_until
@@ -61,8 +61,8 @@ class MeteredLedger(Ledger):
         return report
 
     def close(self) -> None:
-        for sampler in self._samplers:
-            sampler.stop()
+        for poller in self._pollers:
+            poller.stop()
 
     def _price(self, shares: Shares, weight: float, seconds: float) -> None:
         self._unpriced.append((self._booked_until, tuple(shares), weight))
@@ -81,8 +81,8 @@ class MeteredLedger(Ledger):
 
     def _hurry(self) -> None:
         self._hurried_at = self._booked_until
-        for sampler in self._samplers:
-            sampler.hurry()
+        for poller in self._pollers:
+            poller.hurry()
 
     def _rest_until_settled(self) -> None:
         self.rest()
@@ -113,6 +113,6 @@ class MeteredLedger(Ledger):
 
     def _is_gpu_loaded(self) -> bool:
         try:
-            return any(s.meter.read_load_percent() > BUSY_GPU_PERCENT for s in self._samplers)
+            return any(s.meter.read_load_percent() > BUSY_GPU_PERCENT for s in self._pollers)
         except MeterError:
             return False  # not every card reports its load

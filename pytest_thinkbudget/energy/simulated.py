@@ -14,5 +14,5 @@ class SimulatedLedger(Ledger):
     def spend(self, shares: Shares, in_flight: int = 1) -> None:
         for account, tokens in shares:
             account.seconds += tokens * SECONDS_PER_TOKEN
-            self._seconds += tokens * SECONDS_PER_TOKEN
+            self.seconds_by_use[account.use] += tokens * SECONDS_PER_TOKEN
         self._charge(shares, JOULES_PER_TOKEN)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from pytest_thinkbudget.engine.jobs import Job
+from pytest_thinkbudget.engine.jobs import Job, TokenCount
 from pytest_thinkbudget.engine.settings import ModelInfo
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-Message = Mapping[str, str]
+Messages = Sequence[Mapping[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,9 @@ class Stretch:
     max_tokens: int  # 0 only reads the feed
     seed: int | None = None  # None is greedy. One seed serves a whole job: mix in the position.
     scored: bool = False  # scores are wanted for every token
-    scored_after: int | None = None  # or only for the tokens after this one
+    closer: int | None = None  # or only after this token. A back end that can, stops at it.
+    # Where the thought began, if this is part of one. No draw may depend on where it is cut.
+    thought_start: int | None = None
 
 
 @dataclass(slots=True)
@@ -46,19 +48,21 @@ class Step:
 @dataclass(frozen=True)
 class Capacity:
     parallel: int  # stretches that may run at once
-    sequences: int  # sequences that may exist, numbered from 0; at least parallel + 2
+    sequences: int  # sequences that may exist, numbered from 0; more than parallel + kept
     sequence_tokens: int
+    kept: int = 0  # how many of them may be set aside for what they have read
     note: str | None = None  # for the user, if memory allowed less than was asked
 
 
 class Backend(Protocol):
     info: ModelInfo
+    tokens: TokenCount
     context_tokens: int  # the most that one sequence can ever hold
     start_tokens: Sequence[int]  # what every prompt begins with: the BOS token, or nothing
     notes: list[str]  # for the user; whoever shows them clears the list
     chat_template: str  # its source, searched for signs of thinking; empty if it cannot be had
 
-    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         """The chat template's text up to the start of the reply."""
 
     def tokenize(self, text: str) -> list[int]:
@@ -73,11 +77,15 @@ class Backend(Protocol):
     def fork(self, source: int, target: int) -> None:
         """Make the empty `target` a copy of `source`, which is between stretches."""
 
-    def release(self, sequence: int) -> None: ...
+    def release(self, sequence: int) -> None:
+        """Empty the sequence, and stop its stretch if one is running."""
 
     def start(self, sequence: int, stretch: Stretch) -> None: ...
 
     def step(self) -> Step:
         """Advance the started stretches, or wait up to about 0.2 s for them."""
+
+    def settle(self) -> Step | None:
+        """Wait for what goes on between steps, and begin nothing. None if nothing does."""
 
     def close(self) -> None: ...

@@ -26,29 +26,37 @@ class Fork:
     """Copy this sequence now, and let `steps` go on with the copy."""
 
     steps: "Steps[None]"
-    is_empty: bool = False  # there is nothing to copy yet
+
+
+@dataclass(frozen=True, slots=True)
+class Keep:
+    """The last step: set this sequence aside, for whatever starts with the same tokens."""
+
+    tokens: list[int]
+    reads: list[Part]
 
 
 @dataclass(frozen=True, slots=True)
 class Deliver:
     """A finished reply, whose cost is known once the meter has ticked."""
 
-    budgets: list[Budget]
+    budgets: tuple[Budget, ...]
     reply: Reply
     parts: list[Part]
     carried_share: float  # of the earlier reply's thought
 
 
 T = TypeVar("T")
-Steps = Generator[Decode | Fork | Deliver, Any, T]
+Steps = Generator[Decode | Fork | Keep | Deliver, Any, T]
 
 
 @dataclass(slots=True)
 class Branch:
     job: Job
-    seed: int | None
-    unfed: list[int] = field(default_factory=list)  # next in the text, not yet in the sequence
-    length: int = 0  # of the text, unfed tokens included
+    text: list[int]
+    seed: int | None = None
+    fed: int = 0  # how much of it the sequence holds. A kept thought's is ahead, until carried.
+    thought_start: int | None = None  # None once words have been put in to end the thought
     tokens: list[int] = field(default_factory=list)  # the generated ones
     carried: int = 0  # how many of them came from an earlier reply
     ended: bool = False
@@ -60,7 +68,7 @@ class Branch:
     def copy(self) -> "Branch":
         return replace(
             self,
-            unfed=self.unfed[:],
+            text=self.text[:],
             tokens=self.tokens[:],
             logprobs=[],
             entropies=[],
@@ -68,34 +76,37 @@ class Branch:
             spans=self.spans[:],
         )
 
-    def append(self, tokens: list[int]) -> None:
-        self.unfed += tokens
-        self.length += len(tokens)
+    def end_thought(self, tokens: list[int]) -> None:
+        self.text += tokens
+        self.thought_start = None
 
-    def read(self, phase: Phase | None, *, keep: int = 0) -> Steps[None]:
-        """Feed all but the last `keep` unfed tokens. With no phase, no reply pays for it."""
-        count = len(self.unfed) - keep
-        if count > 0:
-            feed, self.unfed = self.unfed[:count], self.unfed[count:]
+    def keep(self) -> Keep:
+        return Keep(self.text[: self.fed], self.reads)
+
+    def read(self, phase: Phase | None, *, leave: int = 0) -> Steps[None]:
+        """Feed all but the last `leave` tokens. With no phase, no reply pays for it."""
+        if feed := self.text[self.fed : len(self.text) - leave]:
             reading = Account("replies")
             yield Decode(Stretch(self.job, feed, 0), reading, reading)
+            self.fed += len(feed)
             if phase:
                 self.reads.append((reading, phase, 1.0))
 
     def generate(
-        self, max_tokens: int, phase: Phase, *, scored: bool, scored_after: int | None = None
+        self, max_tokens: int, phase: Phase, *, scored: bool, closer: int | None = None
     ) -> Steps[None]:
-        """`phase` is that of the unfed tokens, which are read first."""
-        stretch = Stretch(self.job, self.unfed, max_tokens, self.seed, scored, scored_after)
+        """`phase` is that of the tokens not yet fed, which are read first."""
+        feed = self.text[self.fed :]
+        stretch = Stretch(self.job, feed, max_tokens, self.seed, scored, closer, self.thought_start)
         generating = Account("replies")
-        reading = Account("replies") if len(self.unfed) > 1 else generating
+        reading = Account("replies") if len(feed) > 1 else generating
         output: Output = yield Decode(stretch, reading, generating)
         if reading is not generating:
             self.reads.append((reading, phase, 1.0))
         self.spans.append((generating, len(self.tokens), len(self.tokens) + len(output.tokens)))
         self.tokens += output.tokens
-        self.length += len(output.tokens)
-        self.unfed = output.tokens[-1:]
+        self.text += output.tokens
+        self.fed = len(self.text) - 1
         self.ended = output.ended
         if len(output.logprobs) < len(output.tokens):
             self.logprobs, self.entropies = [], []
@@ -104,15 +115,14 @@ class Branch:
 
     def carry(self, tokens: list[int], *, ended: bool) -> None:
         """Take these tokens from an earlier reply, as if they had just been generated."""
-        self.append(tokens)
+        self.text += tokens
         self.tokens += tokens
         self.carried += len(tokens)
         self.ended = ended
 
     def drop_last(self) -> None:
         """Keep the token that ended the turn out of the text. It still counts as generated."""
-        self.unfed.pop()
-        self.length -= 1
+        self.text.pop()
         self.ended = False
 
     def parts(self, answer_start: int, answer_stop: int) -> list[Part]:

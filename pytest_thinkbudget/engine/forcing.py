@@ -4,18 +4,17 @@ A thought may take `budget` tokens, its closing marker included. If it is still 
 of the sequence is given the words at the cut and the closer, and answers. Nothing is rolled back.
 """
 
-import hashlib
-from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
+from pytest_thinkbudget.conversations import Message
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.branch import Branch, Deliver, Fork, Steps
 from pytest_thinkbudget.engine.families import PROMPTED, Family
-from pytest_thinkbudget.engine.jobs import Finish, Job, Reply
-from pytest_thinkbudget.engine.markers import Markers
+from pytest_thinkbudget.engine.jobs import Finish, Job, Reply, packed, unpacked
+from pytest_thinkbudget.engine.markers import Marker, answer_in_tokens
 from pytest_thinkbudget.engine.prompts import Prompter
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -23,68 +22,62 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 LEAST_ANSWER_ROOM_TOKENS = 256
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, eq=False)
+class Course:
+    """One sequence's way through a job: its prompt with thinking off, or its thought."""
+
     job: Job
-    off: list[int] | None  # the prompt with thinking off, if budget 0 is asked for
-    on: list[int] | None
+    prompt: list[int]
     checkpoints: list[tuple[int, Budget]]  # where each budget ends the thought, ascending
-    refused: dict[Budget, ThinkBudgetError]
-    sequence_tokens: int  # the longest that any of its sequences can grow
+    sequence_tokens: int  # the longest that it, or a fork of it, can grow
 
     @cached_property
-    def shared(self) -> list[int]:
-        """The start that all of its prompts have in common. Each keeps a token of its own."""
-        return _common_start(*(prompt[:-1] for prompt in (self.off, self.on) if prompt))
-
-
-def _common_start(*texts: list[int]) -> list[int]:
-    first, last = texts[0], texts[-1]
-    differences = (n for n, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1])
-    return first[: next(differences, len(last))]
+    def start(self) -> bytes:
+        """The most that a sequence may hold beforehand. One token is left to draw the next from."""
+        earlier = self.job.earlier
+        carried = unpacked(earlier.trace) if earlier and self.checkpoints else []
+        return packed((self.prompt + (carried and carried[: self.checkpoints[0][0]]))[:-1])
 
 
 class Forcing:
     def __init__(self, backend: Backend, family: Family, settings: Settings) -> None:
         self._backend = backend
         self._settings = settings
+        self._family = family
         self._is_prompted = family is PROMPTED
-        self._markers = Markers(backend, family)
+        self._closer = Marker(backend, family.closer)
         self._context = min(backend.context_tokens, settings.context or backend.context_tokens)
         self._prompter = Prompter(backend, family, settings)
-        # What the template puts before any prompt.
-        self.preamble = _common_start(
-            self._prompter.tokens("A", thinking=True), self._prompter.tokens("1", thinking=False)
-        )
+        # They show what the template puts before any prompt, even if only one is ever waiting.
+        self.typical_prompts = [
+            self._prompter.tokens((Message("user", text),), thinking=thinking)
+            for text in "A1"
+            for thinking in (False, True)
+        ]
 
-    def plan(self, job: Job) -> Plan:
-        prompts = {
-            thinking: self._prompter.tokens(job.prompt, thinking=thinking)
-            for thinking in {budget != 0 for budget in job.budgets}
-        }
-        answer_limit = self._settings.answer_limit
-        points: dict[Budget, int] = {}
-        refused = {}
-        longest = 0
-        for budget in job.budgets:
-            before = len(prompts[budget != 0]) + (len(self._prompter.cut_tokens) if budget else 0)
+    def courses(self, job: Job) -> tuple[list[Course], dict[Budget, ThinkBudgetError]]:
+        """Also the budgets that do not fit the context."""
+        courses, refused = [], {}
+        answer_limit, limit = self._settings.answer_limit, self._settings.thought_limit
+        for thinking in sorted({budget != 0 for budget in job.budgets}):
+            prompt = self._prompter.tokens(job.prompt, thinking=thinking)
+            before = len(prompt) + len(self._prompter.cut_tokens) * thinking
             room = self._context - before - min(answer_limit, LEAST_ANSWER_ROOM_TOKENS)
-            if budget == UNLIMITED:
-                limit = self._settings.thought_limit
-                point = max(1, min(limit, job.total_limit or limit, room))
-            else:
-                point = budget
-            if point > room:
-                refused[budget] = self._too_long(job, budget, len(prompts[budget != 0]))
-            else:
-                points[budget] = point
-                longest = max(longest, min(self._context, before + point + answer_limit))
-        checkpoints = sorted(((p, b) for b, p in points.items() if b), key=lambda pair: pair[0])
-        off = prompts[False] if 0 in points else None
-        return Plan(job, off, prompts[True] if checkpoints else None, checkpoints, refused, longest)
+            unlimited = max(1, min(limit, job.total_limit or limit, room))
+            points: list[tuple[int, Budget]] = []
+            for budget in (each for each in job.budgets if (each != 0) == thinking):
+                if (point := unlimited if budget == UNLIMITED else budget) > room:
+                    refused[budget] = self._too_long(job, budget, len(prompt))
+                else:
+                    points.append((point, budget))
+            if points:
+                points.sort(key=lambda pair: pair[0])
+                longest = min(self._context, before + points[-1][0] + answer_limit)
+                courses.append(Course(job, prompt, points if thinking else [], longest))
+        return courses, refused
 
     def _too_long(self, job: Job, budget: Budget, prompt_tokens: int) -> ThinkBudgetError:
-        name = f"Task {job.task} of {job.suite}" if job.task else "The prompt"
+        name = f"Task {job.task} of {job.suite}" if job.suite else "The prompt"
         return ThinkBudgetError(
             f"{name} is too long for the context at budget {budget}: {prompt_tokens} tokens of "
             f"prompt, the thought and an answer do not fit in {self._context} tokens. Shorten "
@@ -92,75 +85,57 @@ class Forcing:
             "own setting, or another model)."
         )
 
-    def steps(self, plan: Plan, branch: Branch) -> Steps[None]:
-        """Answer the plan on a branch that may already hold the start of its prompts."""
-        if plan.off and plan.on:
-            branch.append(plan.shared[branch.length :])
-            yield from branch.read("prefill")
-            yield Fork(self._without_thought(plan.off, branch.copy()), not plan.shared)
-        if plan.on:
-            branch.append(plan.on[branch.length :])
-            yield from self._think(plan, branch)
-        elif plan.off:
-            yield from self._without_thought(plan.off, branch)
+    def steps(self, course: Course, branch: Branch) -> Steps[None]:
+        """Follow the course on a branch that holds its prompt, some of it already fed."""
+        branch.seed = course.job.seed(self._settings)
+        if course.checkpoints:
+            return self._think(course, branch)
+        return self._answer(_Thought(branch, [0], len(branch.text), 0, "stop"))
 
-    def starts_with_preamble(self, plan: Plan) -> bool:
-        return plan.shared[: len(self.preamble)] == self.preamble
-
-    def new_branch(self, job: Job) -> Branch:
-        if job.sample == 0:
-            return Branch(job, seed=None)
-        text = f"{self._settings.seed} {job.sample} {job.repeat} {job.prompt}"
-        return Branch(job, int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1)
-
-    def _without_thought(self, prompt: list[int], branch: Branch) -> Steps[None]:
-        branch.append(prompt[branch.length :])
-        yield from self._answer(_Thought(branch, [0], len(prompt), 0, "stop"))
-
-    def _think(self, plan: Plan, branch: Branch) -> Steps[None]:
-        prompt_tokens = branch.length
-        for index, (point, budget) in enumerate(plan.checkpoints):
+    def _think(self, course: Course, branch: Branch) -> Steps[None]:
+        prompt_tokens = branch.thought_start = len(branch.text)
+        for index, (point, budget) in enumerate(course.checkpoints):
             length = yield from self._think_until(point, branch)
             if length is not None or branch.ended:
-                remaining = [budget for _, budget in plan.checkpoints[index:]]
+                remaining = [budget for _, budget in course.checkpoints[index:]]
                 thought = _Thought(
                     branch, remaining, prompt_tokens, length or len(branch.tokens), "stop", True
                 )
-                yield from self._finish_ended(thought, is_closed=length is not None)
+                if length is not None or self._is_prompted:
+                    yield from self._last_answer(thought)
+                else:
+                    yield self._deliver(thought, "stop", ("unclosed",))
                 return
             if budget == UNLIMITED:
-                limits = (self._settings.thought_limit, plan.job.total_limit)
+                limits = (self._settings.thought_limit, course.job.total_limit)
                 flags = () if point in limits else ("context_full",)
                 thought = _Thought(branch, [budget], prompt_tokens, point, "cut_off")
                 yield self._deliver(thought, "cut_off", flags)
                 continue
-            is_last = index == len(plan.checkpoints) - 1
-            cut = branch if is_last else branch.copy()
-            cut.append(self._prompter.cut_tokens)
-            answer = self._answer(_Thought(cut, [budget], prompt_tokens, point, "forced"))
-            if is_last:
-                yield from answer
+            thought = _Thought(branch, [budget], prompt_tokens, point, "forced")
+            if index == len(course.checkpoints) - 1:
+                yield from self._last_answer(thought)
             else:
-                yield Fork(answer)
+                yield Fork(self._answer(replace(thought, branch=branch.copy())))
 
     def _think_until(self, point: int, branch: Branch) -> Steps[int | None]:
         """Returns the thought's length if its closer came. The answer may have begun by then."""
-        closer = self._markers.closer
+        closer = self._closer
         earlier = branch.job.earlier
-        known = array("I", earlier.trace).tolist() if earlier else []
+        known = unpacked(earlier.trace) if earlier else []
         while len(branch.tokens) < point and not branch.ended:
             seen = len(branch.tokens)
             if earlier and seen < len(known):
-                yield from branch.read("prefill", keep=1)
+                yield from branch.read("prefill", leave=1)
                 ended = earlier.thought_ended and point >= len(known)
                 branch.carry(known[seen:point], ended=ended)
-                yield from branch.read(None, keep=1)
+                yield from branch.read(None, leave=1)
             else:
                 # No longer than an answer, so that one which starts here cannot pass its limit.
                 count = min(point - seen, self._settings.answer_limit)
                 scored = closer.token is None and not self._is_prompted
-                after = None if self._is_prompted else closer.token
-                yield from branch.generate(count, "prefill", scored=scored, scored_after=after)
+                token = None if self._is_prompted else closer.token
+                yield from branch.generate(count, "prefill", scored=scored, closer=token)
             if not self._is_prompted:
                 start = max(0, seen - len(closer.text.encode()))
                 if (end := closer.ends(branch.tokens[start:])) is not None:
@@ -168,22 +143,26 @@ class Forcing:
                     return start + end
         return None
 
-    def _finish_ended(self, thought: "_Thought", *, is_closed: bool) -> Steps[None]:
-        if self._is_prompted:
-            thought.branch.drop_last()
-            thought.branch.append(self._prompter.closing_tokens)
-        elif not is_closed:
-            yield self._deliver(thought, "stop", ("unclosed",))
-            return
-        yield from self._answer(thought)
+    def _last_answer(self, thought: "_Thought") -> Steps[None]:
+        branch = thought.branch
+        if branch.job.may_go_on and len(branch.tokens) == thought.length:
+            yield Fork(self._answer(replace(thought, branch=branch.copy())))
+            yield branch.keep()
+        else:
+            yield from self._answer(thought)
 
     def _answer(self, thought: "_Thought") -> Steps[None]:
         branch = thought.branch
+        if thought.finish == "forced":
+            branch.end_thought(self._prompter.cut_tokens)
+        elif thought.ended and self._is_prompted:
+            branch.drop_last()
+            branch.end_thought(self._prompter.closing_tokens)
         allowed = thought.length + self._settings.answer_limit
         if branch.job.total_limit and thought.budgets == [UNLIMITED]:
             allowed = min(allowed, branch.job.total_limit)
         wanted = allowed - len(branch.tokens)
-        count = min(wanted, self._context - branch.length)
+        count = min(wanted, self._context - len(branch.text))
         if count > 0 and not branch.ended:
             yield from branch.generate(count, "answer" if branch.tokens else "prefill", scored=True)
         if branch.ended:
@@ -196,12 +175,12 @@ class Forcing:
         trace = branch.tokens[:length]
         after = branch.tokens[length : -1 if branch.ended else None]
         closed_itself = thought.ended and not self._is_prompted and "unclosed" not in flags
-        overhang = self._markers.closer.overhang(trace) if closed_itself else ""
-        answer = self._markers.read_answer(after, overhang)
+        overhang = self._closer.overhang(trace) if closed_itself else ""
+        answer = answer_in_tokens(self._closer, self._family, after, overhang)
         start = length + answer.start
         stop = len(branch.tokens) if answer.stop == len(after) else length + answer.stop
         if closed_itself:
-            text = self._backend.detokenize(trace).rpartition(self._markers.closer.text)[0]
+            text = self._backend.detokenize(trace).rpartition(self._closer.text)[0]
         else:
             text = self._backend.detokenize(trace[:-1] if thought.ended else trace)
         logprobs = _slice_of_tail(branch.logprobs, len(branch.tokens), start, stop)
@@ -219,12 +198,12 @@ class Forcing:
             entropy=round(fmean(entropies), 6) if entropies else None,
             flags=answer.flags + flags,
             simulated=self._backend.info.simulated,
-            trace=array("I", trace).tobytes(),
+            trace=packed(trace),
             thought_ended=thought.ended,
         )
         earlier = branch.job.earlier
         share = branch.carried / earlier.think_tokens if earlier and earlier.think_tokens else 0.0
-        return Deliver(thought.budgets, reply, branch.parts(start, stop), share)
+        return Deliver(tuple(thought.budgets), reply, branch.parts(start, stop), share)
 
 
 @dataclass(frozen=True)

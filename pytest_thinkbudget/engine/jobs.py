@@ -1,17 +1,30 @@
 """What the engine is asked for, and what it gives back."""
 
+import hashlib
+import heapq
+from array import array
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
 import msgspec
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.conversations import Conversation, identity
 from pytest_thinkbudget.energy.figures import Cost
-from pytest_thinkbudget.engine.settings import ModelInfo
-from pytest_thinkbudget.errors import ThinkBudgetError
-
-MAX_PROMPT_CHARACTERS = 4_000_000
+from pytest_thinkbudget.energy.ledger import Ledger
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 
 Finish = Literal["stop", "forced", "cut_off"]
+
+TOKEN_BYTES = array("I").itemsize
+
+
+def packed(tokens: list[int]) -> bytes:
+    return array("I", tokens).tobytes()
+
+
+def unpacked(data: bytes) -> list[int]:
+    return array("I", data).tolist()
 
 
 class Script(msgspec.Struct, frozen=True):
@@ -49,58 +62,106 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     suite: str = ""
     task: str = ""
-    prompt: str
+    prompt: Conversation
     sample: int = 0
-    repeat: int = 0  # a sampled prompt that one test asks again is a new draw
+    repeat: int = 0  # a prompt that one test asks again is a new draw
     budgets: tuple[Budget, ...]
+    rank: int = 0  # the lowest goes first, and of equals the oldest
     total_limit: int | None = None  # ends a reply at this many tokens, for `fallback`
     earlier: Reply | None = None  # a reply to this prompt whose thought is carried on
+    may_go_on: bool = False  # a later job may carry this thought on, so its cache is worth keeping
     script: Script | None = None
+
+    def seed(self, settings: Settings) -> int | None:
+        """None is greedy."""
+        if self.sample == 0:
+            return None
+        text = f"{settings.seed} {self.sample} {self.repeat} {identity(self.prompt)}"
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
 
 
 class Delivery(msgspec.Struct, frozen=True):
-    """The outcome of one job at one budget: a reply, or why there is none."""
+    """A job's reply at these budgets, or why those of them that had none yet will get none."""
 
     job_id: int
-    budget: Budget
+    budgets: tuple[Budget, ...]
     reply: Reply | None = None
     error: str | None = None
 
 
-class ReplySource(Protocol):
-    """Answers jobs. Every budget of every job that is not cancelled gets one delivery."""
+class TokenCount(msgspec.Struct):
+    """What has really been decoded so far. What replies share counts once."""
+
+    read: int | None = 0  # None on a server, whose cache decides that
+    generated: int = 0
+
+    def add(self, read: int, generated: int) -> None:
+        self.read = None if self.read is None else self.read + read
+        self.generated += generated
+
+    @property
+    def total(self) -> int:
+        return (self.read or 0) + self.generated
+
+
+class JobQueue:
+    def __init__(self) -> None:
+        self._jobs: dict[int, Job] = {}
+        self._order: list[tuple[int, int]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._jobs)
+
+    def jobs(self) -> Iterable[Job]:
+        return self._jobs.values()
+
+    def add(self, job_id: int, job: Job) -> None:
+        self._jobs[job_id] = job
+        heapq.heappush(self._order, (job.rank, job_id))
+
+    def discard(self, job_id: int) -> None:
+        self._jobs.pop(job_id, None)
+
+    def first_rank(self) -> int:
+        while self._order[0][1] not in self._jobs:
+            heapq.heappop(self._order)
+        return self._order[0][0]
+
+    def pop(self) -> tuple[int, Job]:
+        self.first_rank()
+        _, job_id = heapq.heappop(self._order)
+        return job_id, self._jobs.pop(job_id)
+
+
+class Runner(Protocol):
+    """Answers the jobs in its queue. Each budget of a job gets a delivery, unless cancelled."""
 
     info: ModelInfo
-    generated_tokens: int  # really generated so far; a shared thought counts once
+    ledger: Ledger
+    queue: JobQueue
+    tokens: TokenCount
+    kept_thoughts: int | None  # how many can wait in the cache to go on; None if it has no say
     notes: list[str]  # for the user; whoever shows them clears the list
 
     def check(self, budget: Budget) -> None:
-        """Raise ThinkBudgetError if this source cannot honestly serve the budget."""
-
-    def add(self, job_id: int, job: Job, *, urgent: bool = False) -> None: ...
+        """Raise ThinkBudgetError if the model cannot honestly serve the budget."""
 
     def cancel(self, job_id: int) -> None:
-        """The job's replies are no longer wanted. Some may still be delivered."""
+        """Stop working on the job now. What is already finished may still be delivered."""
 
     def has_work(self) -> bool: ...
 
-    def step(self) -> list[Delivery]:
-        """Work for a moment, or wait up to about 0.2 s. Raises only if no job can go on."""
+    def step(self, width: int) -> None:
+        """Work for a moment, or wait up to about 0.2 s. Raises only if no job can go on.
 
-    def collect(self) -> list[Delivery]:
-        """What has become ready without further work."""
+        No job is begun while `width` sequences are in flight.
+        """
+
+    def settle(self) -> bool:
+        """Like `step`, but it only lets requests in flight end. True once the model rests."""
+
+    def collect(self) -> list[Delivery]: ...
+
+    def forget_prefixes(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-def checked_prompt(prompt: object) -> str:
-    """A prompt that a user's code gave, or a clear error."""
-    if not isinstance(prompt, str) or not prompt.strip():
-        raise ThinkBudgetError(f"{prompt!r:.60} is not a prompt. Give text, such as task.prompt.")
-    if len(prompt) > MAX_PROMPT_CHARACTERS:
-        raise ThinkBudgetError(f"A prompt is limited to {MAX_PROMPT_CHARACTERS:,} characters.")
-    try:
-        prompt.encode()
-    except UnicodeEncodeError as error:
-        raise ThinkBudgetError(f"The prompt is not valid Unicode: {error}. Mend it.") from error
-    return prompt

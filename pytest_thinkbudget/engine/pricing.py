@@ -1,27 +1,56 @@
-"""Puts on a finished reply what it would have cost alone."""
+"""Holds finished replies until the meter has ticked, and puts on each what it would cost alone."""
+
+from collections import deque
 
 from msgspec.structs import replace
 
-from pytest_thinkbudget.energy.figures import Cost, add_costs
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.energy.figures import Amounts, Cost, add_costs
 from pytest_thinkbudget.energy.ledger import Ledger
 from pytest_thinkbudget.engine.branch import Deliver
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
+from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
 
-_AMOUNTS = ("seconds", "joules", "prefill_joules", "thought_joules", "answer_joules")
 
+class Outbox:
+    """First in, first out, so that a job's error cannot overtake its replies."""
 
-def priced(finished: Deliver, job: Job, ledger: Ledger) -> Reply:
-    thinking = [part for part in finished.parts if part[1] == "thought"]
-    cost = ledger.cost(finished.parts)
-    thought_costs = [ledger.cost(thinking)] if thinking else []
-    if job.earlier and finished.carried_share:
-        # A thought that was carried on was paid for when it was first generated.
-        thought_costs.append(_scaled(job.earlier.thought_cost, finished.carried_share))
-        cost = add_costs([cost, thought_costs[-1]])
-    return replace(finished.reply, cost=_scaled(cost, 1), thought_cost=add_costs(thought_costs))
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._held: deque[Delivery | tuple[int, Job, Deliver]] = deque()
+
+    def add(self, job_id: int, job: Job, finished: Deliver) -> None:
+        self._held.append((job_id, job, finished))
+
+    def fail(self, job_id: int, budgets: tuple[Budget, ...], error: ThinkBudgetError) -> None:
+        if isinstance(error, ModelGoneError):
+            raise error
+        self._held.append(Delivery(job_id, budgets, error=str(error)))
+
+    def collect(self) -> list[Delivery]:
+        deliveries = []
+        while self._held:
+            if not isinstance(first := self._held[0], Delivery):
+                job_id, job, finished = first
+                if not self._ledger.is_settled([part[0] for part in finished.parts]):
+                    break
+                first = Delivery(job_id, finished.budgets, self._priced(finished, job))
+            deliveries.append(first)
+            self._held.popleft()
+        return deliveries
+
+    def _priced(self, finished: Deliver, job: Job) -> Reply:
+        thinking = [part for part in finished.parts if part[1] == "thought"]
+        cost = self._ledger.cost(finished.parts)
+        thought_costs = [self._ledger.cost(thinking)] if thinking else []
+        if job.earlier and finished.carried_share:
+            # A thought that was carried on was paid for when it was first generated.
+            thought_costs.append(_scaled(job.earlier.thought_cost, finished.carried_share))
+            cost = add_costs([cost, thought_costs[-1]])
+        return replace(finished.reply, cost=_scaled(cost, 1), thought_cost=add_costs(thought_costs))
 
 
 def _scaled(cost: Cost, factor: float) -> Cost:
     """Rounded too, so that the order of the additions leaves no trace in a record."""
-    amounts = ((name, getattr(cost, name)) for name in _AMOUNTS)
+    amounts = ((name, getattr(cost, name)) for name in Amounts.__struct_fields__)
     return replace(cost, **{name: float(f"{x * factor:.12g}") for name, x in amounts if x})

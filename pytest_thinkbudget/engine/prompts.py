@@ -1,9 +1,10 @@
 """A prompt's tokens with thinking on and off, and the tokens that close a thought."""
 
 import re
-from functools import cache
+from functools import lru_cache
 
-from pytest_thinkbudget.engine.backend import Backend, Message
+from pytest_thinkbudget.conversations import Conversation, Message, as_dicts
+from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.families import PROMPTED, SWITCHES_OFF, SWITCHES_ON, Family
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -25,8 +26,8 @@ class Prompter:
         self._backend = backend
         self._family = family
         self._system = settings.system
-        self._is_control = cache(lambda text: len(backend.tokenize(text)) == 1)
-        self._off_system = settings.system
+        self._is_control = lru_cache(4096)(lambda text: len(backend.tokenize(text)) == 1)
+        self._off_switch = ""
         if family is PROMPTED:
             self._on_switches = SWITCHES_OFF
             self._on_ending, self._off_ending = PROMPTED_OPENING, ""
@@ -38,16 +39,17 @@ class Prompter:
         self.closing_tokens = backend.tokenize(closing)
         self.cut_tokens = backend.tokenize(settings.cut_words + closing)
 
-    def tokens(self, prompt: str, *, thinking: bool) -> list[int]:
+    def tokens(self, prompt: Conversation, *, thinking: bool) -> list[int]:
         hidden: list[str] = []
 
         def hide(match: re.Match[str]) -> str:
             hidden.append(match[0])
             return f"\ufdd0{len(hidden) - 1}\ufdd1"
 
-        content = re.sub(f"{_MARKER_LIKE.pattern}|\ufdd0", hide, prompt)
+        hiding = f"{_MARKER_LIKE.pattern}|\ufdd0"
+        messages = tuple(Message(each.role, re.sub(hiding, hide, each.content)) for each in prompt)
         ending = self._on_ending if thinking else self._off_ending
-        first, *rest = _STAND_IN.split(self._render(content, thinking=thinking) + ending)
+        first, *rest = _STAND_IN.split(self._render(messages, thinking=thinking) + ending)
         pieces = [first]
         for number, following in zip(rest[::2], rest[1::2], strict=True):
             text = hidden[int(number)]
@@ -61,21 +63,21 @@ class Prompter:
         start = list(self._backend.start_tokens)
         return tokens if tokens[: len(start)] == start else start + tokens
 
-    def _render(self, content: str, *, thinking: bool) -> str:
-        system = self._system if thinking else self._off_system
-        messages: list[Message] = [{"role": "system", "content": system}] if system else []
-        messages.append({"role": "user", "content": content})
-        return self._backend.render(messages, self._on_switches if thinking else SWITCHES_OFF)
+    def _render(self, prompt: Conversation, *, thinking: bool) -> str:
+        messages = as_dicts(prompt, self._system, None if thinking else self._off_switch)
+        text = self._backend.render(messages, self._on_switches if thinking else SWITCHES_OFF)
+        for message in prompt[:-1] or prompt:
+            # Its first word will do. Templates trim, and some escape what they quote.
+            if (word := re.search(r"\w+|\ufdd2", message.content)) and word[0] not in text:
+                raise ThinkBudgetError(
+                    f"The chat template of {self._backend.info.name} leaves out a "
+                    f"{message.role} message. Use a chat or instruct model that takes them."
+                )
+        return text
 
     def _reply_start(self, *, thinking: bool) -> str:
         """What the template puts after the user's words."""
-        _, probe, after = self._render(_PROBE, thinking=thinking).rpartition(_PROBE)
-        if not probe:
-            raise ThinkBudgetError(
-                f"The chat template of {self._backend.info.name} leaves out the user's message. "
-                "Use a chat or instruct model."
-            )
-        return after
+        return self._render((Message("user", _PROBE),), thinking=thinking).rpartition(_PROBE)[2]
 
     def _is_closed(self, reply_start: str) -> bool:
         return reply_start.rstrip().endswith(self._family.closer)
@@ -96,10 +98,10 @@ class Prompter:
         if family.off_is_plain or self._is_closed(self._reply_start(thinking=False)):
             return ""
         # Some templates ignore the keyword and look for this switch in a message.
-        self._off_system = f"{self._system or ''} /no_think".strip()
+        self._off_switch = "/no_think"
         if self._is_closed(self._reply_start(thinking=False)):
             return ""
-        self._off_system = self._system
+        self._off_switch = ""
         is_open = family.opener in self._reply_start(thinking=False)
         opening = "" if is_open else family.opener + family.after_opener
         return opening + family.closer + family.before_answer

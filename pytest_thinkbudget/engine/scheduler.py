@@ -1,45 +1,40 @@
 """Continuous batching: keeps a back end's sequences busy with the steps that forcing asks for.
 
-The order of work depends only on the order of the jobs, never on the clock, so a repeated run
-makes the same batches. At most `parallel` jobs think at once and there are two more sequences
-than that, one for the preamble and one for a fork. Forks never fork, so a waiting one is served.
+The order of work depends only on the jobs and the width, never on the clock, so a repeated run
+makes the same batches. At most `parallel` courses run at once, and there is at least one more
+sequence than those and the kept ones. Forks never fork, so a waiting one is served.
 """
 
-import heapq
+import contextlib
+import sys
+from bisect import insort
 from collections import deque
 from dataclasses import dataclass
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.conversations import characters
 from pytest_thinkbudget.energy.ledger import Account, Ledger
 from pytest_thinkbudget.engine.backend import Backend, Capacity, Output, Step
-from pytest_thinkbudget.engine.branch import Branch, Decode, Deliver, Fork, Steps
-from pytest_thinkbudget.engine.forcing import Forcing, Plan
-from pytest_thinkbudget.engine.jobs import Delivery, Job
-from pytest_thinkbudget.engine.pricing import priced
+from pytest_thinkbudget.engine.branch import Branch, Decode, Fork, Keep, Steps
+from pytest_thinkbudget.engine.forcing import Course, Forcing
+from pytest_thinkbudget.engine.jobs import Delivery, Job, JobQueue
+from pytest_thinkbudget.engine.prefixes import PrefixCache
+from pytest_thinkbudget.engine.pricing import Outbox
 from pytest_thinkbudget.engine.settings import ModelInfo
-from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
+from pytest_thinkbudget.errors import ThinkBudgetError
 
-PREAMBLE_SEQUENCE = 0
 # Room for a later prompt to be longer than today's longest, since growing drains the batch.
 SPARE_TOKENS = 256
-
-
-@dataclass(eq=False)
-class _Order:
-    """A job, from when it is added until each of its budgets is delivered."""
-
-    job_id: int
-    job: Job
-    owed: set[Budget]
-    plan: Plan | None = None
-    is_dropped: bool = False
+LOOK_AHEAD_COURSES = 128  # are tokenized early, to find the starts that they share
+_KEPT_FOR_PROMPTS = 4  # of the kept sequences; thoughts that may go on get the rest
 
 
 @dataclass(eq=False)
 class _Strand:
     """Steps that own one sequence."""
 
-    order: _Order
+    job_id: int
+    job: Job
     sequence: int
     steps: Steps[None]
     is_fork: bool = False
@@ -47,203 +42,182 @@ class _Strand:
 
 class Scheduler:
     def __init__(self, backend: Backend, forcing: Forcing, ledger: Ledger, info: ModelInfo) -> None:
-        self.info = info
-        self.generated_tokens = 0
-        self.notes = backend.notes
+        self.info, self.tokens, self.notes = info, backend.tokens, backend.notes
+        self.queue = JobQueue()
+        self.kept_thoughts: int | None = _KEPT_FOR_PROMPTS  # until the capacity is known
         self._backend = backend
         self._forcing = forcing
-        self._ledger = ledger
-        self._capacity = Capacity(parallel=0, sequences=0, sequence_tokens=0)
-        self._orders: dict[int, _Order] = {}
-        self._waiting: deque[_Order] = deque()
-        self._free: list[int] = []
-        self._ready: list[tuple[_Strand, Decode]] = []
-        self._forking: deque[tuple[_Strand, Fork]] = deque()
-        self._running: dict[int, tuple[_Strand, Decode]] = {}
-        self._unpriced: list[tuple[_Order, Deliver]] = []
-        self._deliveries: list[Delivery] = []
-        self._preamble: Branch | None = None
+        self.ledger = ledger
+        self._outbox = Outbox(ledger)
+        self._prefixes = PrefixCache(backend, forcing.typical_prompts)
+        self._capacity = Capacity(parallel=1, sequences=0, sequence_tokens=0)
+        self._next: list[tuple[int, Course]] = []  # by rank, with their jobs' ids
+        self._strands: dict[int, _Strand] = {}  # by sequence; each is in one of the next three
+        self._ready: dict[_Strand, Decode] = {}
+        self._forking: dict[_Strand, Fork] = {}
+        self._running: dict[_Strand, Decode] = {}
+        self._reader: _Strand | None = None  # of a shared start, which the next course waits for
 
     def check(self, budget: Budget) -> None:
         """Any budget can be forced."""
 
-    def add(self, job_id: int, job: Job, *, urgent: bool = False) -> None:
-        order = self._orders[job_id] = _Order(job_id, job, set(job.budgets))
-        if urgent:
-            self._waiting.appendleft(order)
-        else:
-            self._waiting.append(order)
-
     def cancel(self, job_id: int) -> None:
-        if order := self._orders.pop(job_id, None):
-            order.is_dropped = True
+        self.queue.discard(job_id)
+        for entry in [entry for entry in self._next if entry[0] == job_id]:
+            self._dequeue(entry)
+        for strand in [each for each in self._strands.values() if each.job_id == job_id]:
+            self._prefixes.release(self._end(strand))
 
     def has_work(self) -> bool:
-        return bool(self._waiting or self._strand_count())
+        return bool(self.queue or self._next or self._strands)
 
-    def step(self) -> list[Delivery]:
-        self._fill_batch()
+    def step(self, width: int = sys.maxsize) -> None:
+        self._serve_forks()
+        while self._admit(width):
+            self._serve_forks()
+        # Thoughts go first: they are the long pole, and answers can fill the batch at the end.
+        ready = deque(sorted(self._ready, key=lambda strand: strand.is_fork))
+        while ready and len(self._running) < self._capacity.parallel:
+            strand = ready.popleft()
+            self._running[strand] = self._ready.pop(strand)
+            self._backend.start(strand.sequence, self._running[strand].stretch)
         if self._running:
             self._book(self._backend.step())
-        return self.collect()
+
+    def settle(self) -> bool:
+        if step := self._backend.settle():
+            self._book(step)
+        return step is None
 
     def collect(self) -> list[Delivery]:
-        """The finished replies whose joules are final."""
-        unpriced, self._unpriced = self._unpriced, []
-        for order, finished in unpriced:
-            if self._ledger.is_settled([part[0] for part in finished.parts]):
-                reply = priced(finished, order.job, self._ledger)
-                self._deliveries += [Delivery(order.job_id, b, reply) for b in finished.budgets]
-            else:
-                self._unpriced.append((order, finished))
-        deliveries, self._deliveries = self._deliveries, []
-        return deliveries
+        return self._outbox.collect()
+
+    def forget_prefixes(self) -> None:
+        self._prefixes.clear()
 
     def close(self) -> None:
         self._backend.close()
 
-    def _strand_count(self) -> int:
-        return len(self._running) + len(self._ready) + len(self._forking)
-
-    def _fill_batch(self) -> None:
-        while True:
-            self._serve_forks()
-            if not self._admit():
-                break
-        # Thoughts go first: they are the long pole, and answers can fill the batch at the end.
-        self._ready.sort(key=lambda ready: ready[0].is_fork)
-        while self._ready and len(self._running) < self._capacity.parallel:
-            self._start_next()
-
-    def _start_next(self) -> None:
-        strand, decode = self._ready.pop(0)
-        self._running[strand.sequence] = (strand, decode)
-        self._backend.start(strand.sequence, decode.stretch)
-
     def _serve_forks(self) -> None:
-        while self._forking and self._free:
-            parent, fork = self._forking.popleft()
-            sequence = heapq.heappop(self._free)
-            if not fork.is_empty:
-                self._backend.fork(parent.sequence, sequence)
-            self._advance(_Strand(parent.order, sequence, fork.steps, is_fork=True))
+        while self._forking and (sequence := self._prefixes.take()) is not None:
+            parent = next(iter(self._forking))
+            fork = self._forking.pop(parent)
+            self._backend.fork(parent.sequence, sequence)
+            self._begin(_Strand(parent.job_id, parent.job, sequence, fork.steps, is_fork=True))
             self._advance(parent)
 
-    def _admit(self) -> bool:
-        """Start the next job, or get rid of it. False if there is no room or no job."""
-        if not self._waiting or self._strand_count() >= max(1, self._capacity.parallel):
+    def _admit(self, width: int) -> bool:
+        """Begin the next course, or the start that it shares. False if it must wait."""
+        if self._reader or len(self._strands) >= min(width, self._capacity.parallel):
             return False
-        order = self._waiting[0]
-        plan = None if order.is_dropped else self._plan(order)
-        if plan is None or not (plan.off or plan.on):
-            self._waiting.popleft()
-            return True
-        if plan.sequence_tokens > self._capacity.sequence_tokens:
-            if self._strand_count():
-                return False
-            self._reserve(plan)
-        sequence = heapq.heappop(self._free)
-        branch = self._forcing.new_branch(order.job)
-        if self._preamble and self._forcing.starts_with_preamble(plan):
-            self._backend.fork(PREAMBLE_SEQUENCE, sequence)
-            branch.length, branch.reads = self._preamble.length, self._preamble.reads[:]
-        self._advance(_Strand(self._waiting.popleft(), sequence, self._forcing.steps(plan, branch)))
+        self._look_ahead()
+        if not self._next:
+            return False
+        job_id, course = self._next[0]
+        if course.sequence_tokens > self._capacity.sequence_tokens:
+            if not self._strands:
+                self._reserve()
+            return not self._strands
+        if (sequence := self._prefixes.take()) is None:
+            return False
+        branch = Branch(course.job, course.prompt[:])
+        if prefix := self._prefixes.longest(course.start, len(course.prompt)):
+            self._backend.fork(prefix.sequence, sequence)
+            branch.fed, branch.reads = prefix.length, prefix.reads[:]
+        shared = min(self._prefixes.shared_tokens(course.start, branch.fed), len(course.prompt) - 1)
+        if shared > branch.fed:
+            strand = self._reader = _Strand(job_id, course.job, sequence, _read(branch, shared))
+        else:
+            self._dequeue(self._next[0])
+            strand = _Strand(job_id, course.job, sequence, self._forcing.steps(course, branch))
+        self._begin(strand)
         return True
 
-    def _plan(self, order: _Order) -> Plan | None:
-        if order.plan is None:
+    def _look_ahead(self) -> None:
+        most = LOOK_AHEAD_COURSES if self._capacity.kept else 1
+        while self.queue and (
+            len(self._next) < most or self.queue.first_rank() < self._next[-1][1].job.rank
+        ):
+            job_id, job = self.queue.pop()
             try:
-                order.plan = self._forcing.plan(order.job)
-            except ModelGoneError:
-                raise
+                courses, refused = self._forcing.courses(job)
             except ThinkBudgetError as error:
-                self._fail(order, list(order.owed), error)
-                return None
-            for budget, refusal in order.plan.refused.items():
-                self._fail(order, [budget], refusal)
-        return order.plan
+                courses, refused = [], dict.fromkeys(job.budgets, error)
+            for budget, refusal in refused.items():
+                self._outbox.fail(job_id, (budget,), refusal)
+            for course in courses:
+                insort(self._next, (job_id, course), key=lambda entry: entry[1].job.rank)
+                self._prefixes.expect(course.start)
 
-    def _reserve(self, plan: Plan) -> None:
-        longest = max(self._waiting, key=lambda order: len(order.job.prompt))
-        other = self._plan(longest) or plan
-        tokens = max(plan.sequence_tokens, other.sequence_tokens) + SPARE_TOKENS
-        self._backend.release(PREAMBLE_SEQUENCE)
+    def _dequeue(self, entry: tuple[int, Course]) -> None:
+        self._next.remove(entry)
+        self._prefixes.retire(entry[1].start)
+
+    def _reserve(self) -> None:
+        courses = [course for _, course in self._next]
+        if self.queue:
+            longest = max(self.queue.jobs(), key=lambda job: characters(job.prompt))
+            with contextlib.suppress(ThinkBudgetError):  # It fails when its turn comes.
+                courses += self._forcing.courses(longest)[0]
+        tokens = max(course.sequence_tokens for course in courses) + SPARE_TOKENS
+        self._prefixes.clear()
         self._capacity = self._backend.reserve(min(tokens, self._backend.context_tokens))
-        self._free = list(range(PREAMBLE_SEQUENCE + 1, self._capacity.sequences))
-        self._ledger.spend([(Account("loading"), 0.0)])
+        self._prefixes.resize(self._capacity)
+        kept = self._capacity.kept
+        self.kept_thoughts = max(1, kept - _KEPT_FOR_PROMPTS) if kept else None
+        self.ledger.spend([(Account("loading"), 0.0)])
         if self._capacity.note:
             self.notes.append(self._capacity.note)
-        self._read_preamble(plan.job)
-
-    def _read_preamble(self, job: Job) -> None:
-        """Read once what the template puts before every prompt, such as a system message."""
-        branch = self._forcing.new_branch(job)
-        branch.append(self._forcing.preamble)
-        strand = _Strand(_Order(-1, job, set()), PREAMBLE_SEQUENCE, branch.read("prefill"))
-        self._advance(strand)
-        if self._ready:
-            self._start_next()
-        while self._running:
-            self._book(self._backend.step())
-        self._preamble = branch if branch.reads else None
 
     def _book(self, step: Step) -> None:
         shares = []
         for sequence, read, generated in step.work:
-            decode = self._running[sequence][1]
+            decode = self._running[self._strands[sequence]]
             if read:
                 shares.append((decode.reading, read))
             if generated:
                 shares.append((decode.generating, generated))
-        self._ledger.spend(shares, len(step.work))
-        for sequence, outcome in step.done:
-            strand, _ = self._running.pop(sequence)
-            if isinstance(outcome, Output):
-                self.generated_tokens += len(outcome.tokens)
+        self.ledger.spend(shares, len(step.work))
+        for strand, outcome in [(self._strands[number], each) for number, each in step.done]:
+            if self._running.pop(strand, None):  # unless another of its job has just failed
                 self._advance(strand, outcome)
-            else:
-                self._abandon(strand, outcome)
 
-    def _advance(self, strand: _Strand, output: Output | None = None) -> None:
-        """Run a strand's steps until it needs the back end."""
-        order = strand.order
+    def _begin(self, strand: _Strand) -> None:
+        self._strands[strand.sequence] = strand
+        self._advance(strand)
+
+    def _advance(self, strand: _Strand, output: Output | ThinkBudgetError | None = None) -> None:
+        """Run a strand's steps until it needs the back end. An error fails its whole job."""
         try:
-            while not order.is_dropped:
-                request = strand.steps.send(output)
-                output = None
+            if isinstance(output, ThinkBudgetError):
+                raise output
+            while self._strands.get(strand.sequence) is strand:
+                request, output = strand.steps.send(output), None
                 if isinstance(request, Decode):
-                    self._ready.append((strand, request))
+                    self._ready[strand] = request
                     return
                 if isinstance(request, Fork):
-                    self._forking.append((strand, request))
+                    self._forking[strand] = request
                     return
-                self._unpriced.append((order, request))
-                self._pay(order, request.budgets)
+                if isinstance(request, Keep):
+                    self._prefixes.keep(self._end(strand), request)
+                else:
+                    self._outbox.add(strand.job_id, strand.job, request)
         except StopIteration:
-            pass
-        except ModelGoneError:
-            raise
+            self._prefixes.release(self._end(strand))
         except ThinkBudgetError as error:
-            self._abandon(strand, error)
-            return
-        self._release(strand)
+            self._outbox.fail(strand.job_id, strand.job.budgets, error)
+            self.cancel(strand.job_id)
 
-    def _abandon(self, strand: _Strand, error: ThinkBudgetError) -> None:
-        if not strand.order.is_dropped:
-            self._fail(strand.order, list(strand.order.owed), error)
-        strand.order.is_dropped = True
-        self._release(strand)
+    def _end(self, strand: _Strand) -> int:
+        """Returns its sequence."""
+        for place in (self._ready, self._forking, self._running):
+            place.pop(strand, None)
+        if strand is self._reader:
+            self._reader = None
+        return self._strands.pop(strand.sequence).sequence
 
-    def _release(self, strand: _Strand) -> None:
-        if strand.sequence != PREAMBLE_SEQUENCE:
-            self._backend.release(strand.sequence)
-            heapq.heappush(self._free, strand.sequence)
 
-    def _fail(self, order: _Order, budgets: list[Budget], error: ThinkBudgetError) -> None:
-        self._deliveries += [Delivery(order.job_id, b, error=str(error)) for b in budgets]
-        self._pay(order, budgets)
-
-    def _pay(self, order: _Order, budgets: list[Budget]) -> None:
-        order.owed.difference_update(budgets)
-        if not order.owed:
-            self._orders.pop(order.job_id, None)
+def _read(branch: Branch, tokens: int) -> Steps[None]:
+    yield from branch.read("prefill", leave=len(branch.text) - tokens)
+    yield branch.keep()

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from pytest_thinkbudget import defaults
 from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS
 from pytest_thinkbudget.errors import ThinkBudgetError
 
@@ -12,14 +13,15 @@ Style = Literal["auto", "native", "prompted"]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    model: str = "stub"
+    model: str = defaults.DEFAULT_MODEL
     served_model: str | None = None  # which model to ask for, where a server has several
-    thought_limit: int = 16384  # tokens; ends an unlimited thought
-    answer_limit: int = 4096  # tokens
-    temperature: float = 0.6  # this and the next three apply after sample 0, which is greedy
-    top_p: float = 0.95
-    top_k: int = 20  # 0 keeps every token
-    seed: int = 0
+    thought_limit: int = defaults.DEFAULT_THOUGHT_LIMIT  # tokens; ends an unlimited thought
+    answer_limit: int = defaults.DEFAULT_ANSWER_LIMIT  # tokens
+    # These four apply after sample 0, which is greedy.
+    temperature: float = defaults.DEFAULT_TEMPERATURE
+    top_p: float = defaults.DEFAULT_TOP_P
+    top_k: int = defaults.DEFAULT_TOP_K  # 0 keeps every token
+    seed: int = defaults.DEFAULT_SEED
     system: str | None = None
     cut_words: str = "\n\nI have thought enough, and will now give my final answer.\n"
     style: Style = "auto"
@@ -27,10 +29,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     close_marker: str | None = None
     context: int | None = None  # tokens in one sequence; by default the model's own limit
     parallel: int | None = None  # sequences in flight; by default what suits the back end
-    gpu_layers: int = -1  # all
+    gpu_layers: int = defaults.DEFAULT_GPU_LAYERS  # all
     threads: int | None = None
-    meter: str = "auto"
-    stall_seconds: float = 600.0  # the longest wait for a sign of progress
+    meter: str = defaults.DEFAULT_METER
+    stall_seconds: float = defaults.DEFAULT_STALL_SECONDS  # the longest wait for a sign of progress
 
 
 # The settings that change what a model replies. Runs that differ in one cannot be joined.

@@ -1,7 +1,7 @@
 """Renders a chat template. It comes with a model file, so it runs in Jinja's sandbox."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -11,7 +11,7 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from pytest_thinkbudget.engine.backend import Message
+from pytest_thinkbudget.engine.backend import Messages
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 # Some templates put the date in the prompt. A fixed one lets a run be repeated on another day.
@@ -37,7 +37,7 @@ class ChatTemplate:
         except jinja2.TemplateError as error:
             raise _unusable(error) from error
 
-    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         try:
             return self._template.render(messages=messages, add_generation_prompt=True, **switches)
         except Exception as error:  # A template can raise whatever Python can.
@@ -65,5 +65,5 @@ def _raise_exception(message: str) -> NoReturn:
 def _unusable(error: Exception) -> ThinkBudgetError:
     return ThinkBudgetError(
         f"The model's chat template failed: {error}. If it takes no system message, leave out "
-        "--think-system; otherwise use another conversion of the model."
+        "--think-system and the tasks' own; otherwise use another conversion of the model."
     )

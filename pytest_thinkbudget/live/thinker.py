@@ -1,21 +1,29 @@
 """Runs a policy in an application: the same object that was replayed and measured."""
 
+import itertools
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Self
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.conversations import Message, checked_conversation
 from pytest_thinkbudget.energy.figures import Basis, add_costs
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
-from pytest_thinkbudget.engine.jobs import Finish, checked_prompt
-from pytest_thinkbudget.engine.locating import model_kind
+from pytest_thinkbudget.engine.jobs import Finish, Job, Reply, Script
+from pytest_thinkbudget.engine.location import model_kind
 from pytest_thinkbudget.engine.settings import checked_settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
-from pytest_thinkbudget.live.deciding import Question, decide, deployable_policy, script_for
-from pytest_thinkbudget.policies import Attempt, Attempts
+from pytest_thinkbudget.grading.verdict import Verdict
+from pytest_thinkbudget.live.decisions import Decision, deployable_policy, waves
+from pytest_thinkbudget.records.assembly import build_record
+from pytest_thinkbudget.records.journal import prompt_hash
+from pytest_thinkbudget.records.record import Record
 from pytest_thinkbudget.service.client import Engine
+from pytest_thinkbudget.service.source import ReplySource
+from pytest_thinkbudget.tasks.simulated import simulated_answers
 from pytest_thinkbudget.tasks.task import Check, Kind, Task
 
 
@@ -56,6 +64,7 @@ class Thinker:
         if model_kind(checked.model) == "recording":
             raise ThinkBudgetError("Recorded replies cannot answer new prompts. Give a model.")
         self._is_stub = model_kind(checked.model) == "stub"
+        self._numbers = itertools.count()
         self._grader = Grader(trusted=self._is_stub, unconfined=no_sandbox)
         self._engine = Engine(checked)
         try:
@@ -72,9 +81,10 @@ class Thinker:
 
     def ask(
         self,
-        prompt: str,
+        prompt: str | Sequence[Mapping[str, str] | Message],
         check: Check | str | None = None,
         *,
+        system: str | None = None,
         kind: Kind | None = None,
         choices: Sequence[str] = (),
     ) -> Result:
@@ -86,7 +96,8 @@ class Thinker:
             kind = "text"
         task = Task(
             id="prompt",
-            prompt=checked_prompt(prompt),
+            system=system,
+            messages=checked_conversation(prompt),
             visible=check,
             kind=kind or ("choice" if choices else None),
             choices=choices,
@@ -95,35 +106,60 @@ class Thinker:
 
     def ask_all(self, tasks: Iterable[Task]) -> list[Result]:
         """Answer many tasks in one batch. Their hidden tests and gold answers play no part."""
-        questions = []
-        for task in tasks:
-            if task.visible is None and getattr(self._policy, "relies_on", None) == "visible":
-                raise ThinkBudgetError(
-                    f"{self._policy.spec} goes by a check, and none was given. Pass `check`, or "
-                    "use a policy such as fixed, fallback or agree."
-                )
-            script = script_for(task) if self._is_stub else None
-            questions.append(Question(self._policy, task, script=script))
-            self._grader.check_ready(questions[-1].visible_task)
-        decisions = decide(self._engine, self._grader, questions)
-        return [_result(each, *done) for each, done in zip(questions, decisions, strict=True)]
+        asked = {Decision(self._policy, task.id): self._question(task) for task in tasks}
+        with closing(ReplySource(self._engine)) as source:
+            for wave in waves(list(asked), self._engine):
+                jobs = {each: job for each in wave if (job := each.job(asked[each][1]))}
+                source.prefetch(jobs.values())
+                replies = {each: source.get(job, *job.budgets) for each, job in jobs.items()}
+                for each, reply in replies.items():
+                    if asked[each][0].visible:
+                        self._grader.prefetch(asked[each][0], reply.answer)
+                for each, reply in replies.items():
+                    each.take(self._record(asked[each][0], jobs[each], reply), reply)
+        return list(map(_result, asked))
 
     def close(self) -> None:
         self._engine.close()
         self._grader.close()
 
+    def _question(self, task: Task) -> tuple[Task, Job]:
+        """The task as an application would know it, and what to ask for it."""
+        if task.visible is None and self._policy.relies_on == "visible":
+            raise ThinkBudgetError(
+                f"{self._policy.spec} goes by a check, and none was given. Pass `check`, or "
+                "use a policy such as fixed, fallback or agree."
+            )
+        script = Script(*simulated_answers(task)) if self._is_stub else None
+        job = Job(
+            task=str(next(self._numbers)), prompt=task.conversation, budgets=(), script=script
+        )
+        task = replace(task, answer=None, hidden=(), reference=None)
+        if task.kind == "code":  # The grader remembers these, and needs none of their words.
+            task = replace(task, prompt="code", system=None, messages=())
+        if task.visible:
+            self._grader.check_ready(task)
+        return task, job
 
-def _result(question: Question, committed: Attempt, bill: Attempts) -> Result:
-    reply = question.reply_of(committed)
-    cost = add_costs([each.cost for _, each in question.seen.values()])
+    def _record(self, task: Task, job: Job, reply: Reply) -> Record:
+        verdict = Verdict(visible_pass=None, hidden_pass=True)
+        if task.visible or task.kind != "code":
+            verdict = self._grader.grade(task, reply.answer)
+        key = (job.suite, job.task, job.budgets[0], job.sample)
+        return build_record(key, [reply], reply, verdict, prompt_hash(job.prompt))
+
+
+def _result(decision: Decision) -> Result:
+    (record, reply), bill = decision.committed, decision.bill
+    cost = add_costs([each.cost for _, each in decision.made.values()])
     return Result(
         answer=reply.answer,
         thought=reply.thought,
-        budget=committed.budget,
+        budget=record.budget,
         finish=reply.finish,
-        passed_check=committed.visible_pass,
-        extracted=committed.extracted,
-        attempts=len(question.seen),
+        passed_check=record.visible_pass,
+        extracted=record.extracted,
+        attempts=len(decision.made),
         tokens=bill.tokens,
         think_tokens=bill.think_tokens,
         seconds=bill.seconds,

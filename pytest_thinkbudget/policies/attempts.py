@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
-from operator import attrgetter
 from typing import Protocol
 
 import msgspec
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
+from pytest_thinkbudget.energy.figures import Amounts
 from pytest_thinkbudget.engine.jobs import Finish
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record
@@ -18,7 +18,7 @@ class NotApplicableError(ThinkBudgetError):
     """The policy cannot work on these replies. A report shows the reason instead of figures."""
 
 
-class Attempt(msgspec.Struct, frozen=True, gc=False):
+class Attempt(Amounts, frozen=True):
     """One reply, with all that an application could know of it, and its cost if made alone.
 
     A record's `failure` and `timed_out` are left out too, since they tell of the hidden tests.
@@ -37,11 +37,8 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
     mean_logprob: float | None = None
     min_logprob: float | None = None
     entropy: float | None = None
-    seconds: float | None = None
-    joules: float | None = None
-    prefill_joules: float | None = None
-    thought_joules: float | None = None
-    answer_joules: float | None = None
+    calls: int = 1
+    prompt_hash: str | None = None
 
     @property
     def has_answer(self) -> bool:
@@ -54,11 +51,8 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
         return bool(self.answer) and not self.answer.isspace()
 
 
-_visible_fields = attrgetter(*Attempt.__struct_fields__)
-
-
 def attempt_of(record: Record) -> Attempt:
-    return Attempt(*_visible_fields(record))
+    return msgspec.convert(record, Attempt, from_attributes=True)
 
 
 # (budget, sample, the attempt whose thought is carried on, a limit on all tokens) -> the attempt.
@@ -139,7 +133,12 @@ class Attempts:
         if earlier.budget == 0:  # there is no thought to carry on
             return self.ask(budget)
         same_sample = (earlier.sample,) if earlier.sample in self._order.get(budget, ()) else ()
-        new = self._take(budget, same_sample, earlier, None)
+        new = self._take(budget, same_sample, earlier if earlier.calls == 1 else None, None)
+        if (
+            earlier.calls > 1 or new.prompt_hash != earlier.prompt_hash
+        ):  # not one and the same thought
+            self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
+            return new
         if new.think_tokens is None or earlier.think_tokens is None:
             raise NotApplicableError("the records do not count thinking tokens apart")
         # What spilled past the earlier thought's end is no part of the thought that goes on.

@@ -17,6 +17,7 @@ from pytest_thinkbudget.policies.attempts import (
     ladder_slots,
     needed_attempts,
 )
+from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.confident import (
     Confident,
     Fitted,
@@ -47,14 +48,16 @@ class _Examples:
     tokens: Floats  # spent on stopping there
 
 
-def task_policies(policy: Policy, records: Iterable[Record], samples: int = 1) -> dict[str, Policy]:
+def task_policies(
+    policy: Policy, records: Iterable[Record], samples: int = 1
+) -> dict[str, BasePolicy]:
     """The policy that decides each task of one suite. For `confident`, it is fitted on others."""
     records = list(records)
     tasks = dict.fromkeys(record.task for record in records)
     if not isinstance(policy, Confident) or not records:
-        return dict.fromkeys(tasks, policy)
+        return dict.fromkeys(tasks, described(policy))
     fitted = policy.fitted or fit(policy.needs, records, samples)
-    policies: dict[str, Policy] = dict.fromkeys(tasks, replace(policy, fitted=fitted))
+    policies: dict[str, BasePolicy] = dict.fromkeys(tasks, replace(policy, fitted=fitted))
     if fitted.suite == records[0].suite:
         for fold in fitted.folds:
             unseen = replace(policy, fitted=msgspec.structs.replace(fitted, rule=fold.rule))

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
@@ -80,14 +81,14 @@ class RunFolder:
         self._files: list[LineFile | Journal] = []
 
     def begin(self, info: RunInfo) -> Journal:
-        """Nothing that an earlier sitting left is changed before this."""
+        """Nothing that an earlier session left is changed before this."""
         self.write_info(info)
         self._records_file = LineFile(self.path / RECORDS_NAME)
         self._files.append(self._records_file)
         self.records = {record.key: record for record in read_records(self._records_file.path)}
         journal = Journal(self.path)
         self._files.append(journal)
-        for name in _REPORT_FILES:  # If this sitting is killed, they would be taken for its own.
+        for name in _REPORT_FILES:  # If this session is killed, they would be taken for its own.
             (self.path / name).unlink(missing_ok=True)
         return journal
 
@@ -97,13 +98,22 @@ class RunFolder:
             self._records_file.append(msgspec.json.encode(record))
             self.records[record.key] = record
 
+    def remove(self, keys: Collection[RecordKey]) -> None:
+        kept = {key: record for key, record in self.records.items() if key not in keys}
+        self._replace(RECORDS_NAME, msgspec.json.Encoder().encode_lines(kept.values()))
+        self.records, self._records_file = kept, LineFile(self.path / RECORDS_NAME)
+        self._files.append(self._records_file)
+
     def write_info(self, info: RunInfo) -> None:
-        partial = self.path / f".{INFO_NAME}.partial"
+        self._replace(INFO_NAME, msgspec.json.format(msgspec.json.encode(info)) + b"\n")
+
+    def _replace(self, name: str, content: bytes) -> None:
+        partial = self.path / f".{name}.partial"
         try:
-            partial.write_bytes(msgspec.json.format(msgspec.json.encode(info)) + b"\n")
-            partial.replace(self.path / INFO_NAME)
+            partial.write_bytes(content)
+            partial.replace(self.path / name)
         except OSError as error:
-            raise write_failure(self.path / INFO_NAME, error) from error
+            raise write_failure(self.path / name, error) from error
 
     def close(self) -> None:
         for file in self._files:

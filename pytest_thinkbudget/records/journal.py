@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.conversations import Conversation, identity
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.line_file import LineFile
+from pytest_thinkbudget.records.record import RecordKey
 
 JOURNAL_NAME = "replies.jsonl"
 
@@ -26,14 +28,17 @@ class ThoughtKey(NamedTuple):
 
     @classmethod
     def of(cls, job: Job) -> "ThoughtKey":
-        prompt_hash = hashlib.sha256(job.prompt.encode()).hexdigest()[:16]
-        return cls(job.suite, job.task, job.sample, prompt_hash, job.repeat)
+        return cls(job.suite, job.task, job.sample, prompt_hash(job.prompt), job.repeat)
+
+
+def prompt_hash(prompt: Conversation) -> str:
+    return hashlib.sha256(identity(prompt).encode()).hexdigest()[:16]
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
     key: ThoughtKey
     budget: Budget
-    prompt: str
+    prompt: str  # as people read it
     reply: Reply
 
 
@@ -62,27 +67,44 @@ def _scan(path: Path) -> Iterator[tuple[Entry, int, int]]:
             offset += len(line)
 
 
-class Journal:
-    """Replies stay on disk, since the engine may be thousands of them ahead of the tests."""
+class ReplyStore:
+    """Replies in memory."""
 
-    def __init__(self, folder: Path) -> None:
-        self._file = LineFile(folder / JOURNAL_NAME)
-        self._places: dict[ThoughtKey, dict[Budget, tuple[int, int]]] = {}
-        for entry, offset, size in _scan(self._file.path):
-            self._places.setdefault(entry.key, {})[entry.budget] = (offset, size)
+    def __init__(self) -> None:
+        self._held: dict[ThoughtKey, dict[Budget, Any]] = {}
 
     def add(self, entry: Entry) -> None:
-        place = self._file.append(msgspec.json.encode(entry))
-        self._places.setdefault(entry.key, {})[entry.budget] = place
+        self._hold(entry, entry.reply)
 
     def budgets(self, key: ThoughtKey) -> Collection[Budget]:
-        return self._places.get(key, ())
-
-    def has_task(self, suite: str, task: str) -> bool:
-        return any(key[:2] == (suite, task) for key in self._places)
+        return self._held.get(key, ())
 
     def reply(self, key: ThoughtKey, budget: Budget) -> Reply:
-        return _decoder.decode(self._file.read(*self._places[key][budget])).reply
+        return cast(Reply, self._held[key][budget])
+
+    def answered(self) -> set[RecordKey]:
+        """The tests that have a reply to some prompt."""
+        held = self._held.items()
+        return {(key.suite, key.task, budget, key.sample) for key, each in held for budget in each}
+
+    def _hold(self, entry: Entry, held: object) -> None:
+        self._held.setdefault(entry.key, {})[entry.budget] = held
+
+
+class Journal(ReplyStore):
+    """It holds only each reply's place on disk, since the engine may be thousands ahead."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._file = LineFile(folder / JOURNAL_NAME)
+        for entry, offset, size in _scan(self._file.path):
+            self._hold(entry, (offset, size))
+
+    def add(self, entry: Entry) -> None:
+        self._hold(entry, self._file.append(msgspec.json.encode(entry)))
+
+    def reply(self, key: ThoughtKey, budget: Budget) -> Reply:
+        return _decoder.decode(self._file.read(*self._held[key][budget])).reply
 
     def close(self) -> None:
         self._file.close()

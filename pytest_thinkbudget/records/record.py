@@ -1,15 +1,13 @@
 """One line of records.jsonl: one suite, task, budget and sample."""
 
-import msgspec
-
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.energy.figures import Basis
+from pytest_thinkbudget.energy.figures import Amounts, Basis
 from pytest_thinkbudget.engine.jobs import Finish
 
 RecordKey = tuple[str, str, Budget, int]
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+class Record(Amounts, frozen=True, kw_only=True):
     suite: str
     task: str
     budget: Budget
@@ -19,7 +17,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     finish: Finish
     visible_pass: bool | None = None
     hidden_pass: bool
-    joules: float | None = None
     answer: str | None = None
     simulated: bool = False
     calls: int = 1  # replies that the test asked for; counts and costs are their sums
@@ -34,10 +31,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     min_logprob: float | None = None
     entropy: float | None = None
     prompt_tokens: int | None = None
-    seconds: float | None = None
-    prefill_joules: float | None = None
-    thought_joules: float | None = None
-    answer_joules: float | None = None
+    prompt_hash: str | None = None  # of the test's first prompt
     joules_basis: Basis | None = None
     batch: float | None = None
     busy: bool = False

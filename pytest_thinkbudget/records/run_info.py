@@ -3,6 +3,7 @@
 import msgspec
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis, EnergyReport, Idle
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 
@@ -16,11 +17,12 @@ class SuiteInfo(msgspec.Struct, kw_only=True):
     skipped: str | None = None  # why the suite did not run
 
 
-class Sitting(msgspec.Struct, kw_only=True):
-    """One pytest command's share of a run. A resumed run has several."""
+class SessionInfo(msgspec.Struct, kw_only=True):
+    """One pytest session's share of a run. A resumed run has several."""
 
     started: str  # ISO 8601
     seconds: float | None = None  # None if it was killed
+    read_tokens: int | None = None  # None on a server
     generated_tokens: int | None = None
     energy: EnergyReport | None = None
     notes: list[str] = []  # what the engine told the user, such as a server that it dropped
@@ -36,7 +38,7 @@ class LivePass(msgspec.Struct, kw_only=True):
     false_visible_commit: float | None
     tokens: float
     think_tokens: float | None
-    seconds: float  # wall clock, the visible checks included
+    seconds: float  # of the wall clock, while its replies were being decoded
     joules: float | None
     joules_basis: Basis | None
     idle: Idle | None = None  # checked just before the pass
@@ -53,9 +55,9 @@ class RunInfo(msgspec.Struct, kw_only=True):
     limit: int | None = None  # tasks per suite; None is all of them
     data: str | None = None  # the folder of benchmark files, if one was given
     policies: list[str] = []  # as asked for; empty means the defaults
-    cost: str = "tokens"  # what the recommendation saves: tokens, think_tokens, joules, seconds
-    margin_points: float = 2.0
+    cost: str = DEFAULT_COST  # what the recommendation saves
+    margin_points: float = DEFAULT_MARGIN_POINTS
     suites: dict[str, SuiteInfo] = {}
     missing_records: int | None = None  # of those planned; None while running or if killed
-    sittings: list[Sitting] = []
+    sessions: list[SessionInfo] = msgspec.field(default_factory=list, name="sittings")
     live: list[LivePass] = []

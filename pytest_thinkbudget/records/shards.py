@@ -53,7 +53,7 @@ def merge_infos(infos: dict[Path, RunInfo], notes: list[str]) -> RunInfo:
             for name in names
         },
         missing_records=None if None in missing else sum(filter(None, missing)),
-        sittings=[sitting for shard in shards for sitting in shard.sittings],
+        sessions=[session for shard in shards for session in shard.sessions],
         live=live[0] if len(live) == 1 else [],
     )
 

@@ -188,17 +188,17 @@ def _cost(summary: Summary, value: float | None, row: PolicyRow) -> str:
 
 
 def spend_sentences(summary: Summary) -> list[str]:
-    """What each sitting really spent, as against what its records would cost alone."""
+    """What each session really spent, as against what its records would cost alone."""
     sentences = []
-    for number, sitting in enumerate(summary.sittings, 1):
-        who = f"Sitting {number}" if len(summary.sittings) > 1 else "The run"
-        if sitting.seconds is None:
+    for number, session in enumerate(summary.sessions, 1):
+        who = f"Session {number}" if len(summary.sessions) > 1 else "The run"
+        if session.seconds is None:
             sentences.append(f"{who} was stopped before it could note what it spent.")
             continue
-        spent = f"{who} took {amount(sitting.seconds)} s"
-        if sitting.generated_tokens is not None:
-            spent += f" and generated {plural(sitting.generated_tokens, 'token')}"
-        sentences.append(" ".join([f"{spent}.", *_energy_sentences(sitting.energy)]))
+        spent = f"{who} took {amount(session.seconds)} s"
+        if session.generated_tokens is not None:
+            spent += f" and generated {plural(session.generated_tokens, 'token')}"
+        sentences.append(" ".join([f"{spent}.", *_energy_sentences(session.energy)]))
     return sentences
 
 

@@ -7,21 +7,21 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import msgspec
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.figures import Cost, Idle
-from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
-from pytest_thinkbudget.engine.locating import locate
+from pytest_thinkbudget.engine.jobs import Delivery, Job, TokenCount
+from pytest_thinkbudget.engine.location import locate
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.service import messages
 
 T = TypeVar("T")
-Receiver = Callable[[Job, Delivery], None]
+Receiver = Callable[[Delivery], None]
 
 WATCH_SECONDS = 0.5
 # A server's own stall limit comes first, since its message says more.
@@ -36,18 +36,18 @@ class Engine:
         self.settings = settings
         self.changed = threading.Condition()
         self.failure: str | None = None
-        self.generated_tokens = 0
-        self.delivered = 0
+        self.tokens = TokenCount()
+        self.kept_thoughts: int | None = 1
         self._on_note = on_note
         self._silent_seconds = 0.0
         self._numbers = itertools.count(1)
-        self._jobs: dict[int, tuple[Job, Receiver, set[Budget]]] = {}
-        self._answers: dict[int, messages.Answer] = {}
+        self._receivers: dict[int, Receiver] = {}
+        self._responses: dict[int, messages.Response] = {}
         self._stopped = threading.Event()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # In its own session Ctrl-C does not reach it, so it can still say what was spent.
         self._process: subprocess.Popen[Any] = subprocess.Popen(
-            [sys.executable, "-P", "-m", "pytest_thinkbudget.service.serve"],
+            [sys.executable, "-P", "-m", "pytest_thinkbudget.service.host"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -57,46 +57,27 @@ class Engine:
         self._reader.start()
         threading.Thread(target=self._watch, daemon=True).start()
         try:
-            self._send(settings)
+            self.send(settings)
             opened = self._result(0, messages.Opened)
         except BaseException:
             self.close()
             raise
         self.info, self.meter, self.covers_cpu = opened.info, opened.meter, opened.covers_cpu
 
-    @property
-    def owed(self) -> int:
-        """How many replies are still to come."""
-        with self.changed:
-            return sum(len(budgets) for _, _, budgets in self._jobs.values())
-
-    def submit(self, jobs: Iterable[Job], receiver: Receiver, *, urgent: bool = False) -> list[int]:
+    def submit(self, jobs: Iterable[Job], receiver: Receiver) -> list[int]:
+        """The receiver gets each job's deliveries until the job is dropped."""
         numbered = [(next(self._numbers), job) for job in jobs]
         with self.changed:
-            self._jobs |= {number: (job, receiver, set(job.budgets)) for number, job in numbered}
-            self._send(messages.Submit(numbered, urgent))
+            self._receivers |= {number: receiver for number, _ in numbered}
+            self.send(messages.Submit(numbered))
         return [number for number, _ in numbered]
 
-    def cancel(self, job_ids: Iterable[int] | None = None) -> None:
-        """These jobs, or all, get no further delivery."""
+    def drop(self, job_ids: list[int], *, are_done: bool = False) -> None:
         with self.changed:
-            wanted = list(self._jobs if job_ids is None else job_ids)
-            self._send(messages.Cancel([n for n in wanted if self._jobs.pop(n, None)]))
-
-    def answer(self, jobs: Sequence[Job]) -> list[Reply]:
-        """Decode jobs of one budget each, batched, and wait for them."""
-        delivered: dict[int, Delivery] = {}
-        job_ids = self.submit(jobs, lambda _, each: delivered.update({each.job_id: each}))
-        try:
-            self.wait_until(lambda: len(delivered) == len(job_ids))
-        finally:
-            self.cancel(job_ids)
-        replies = []
-        for delivery in map(delivered.__getitem__, job_ids):
-            if delivery.reply is None:
-                raise ThinkBudgetError(delivery.error)
-            replies.append(delivery.reply)
-        return replies
+            for job_id in job_ids:
+                del self._receivers[job_id]
+            if job_ids and not are_done:
+                self.send(messages.Cancel(job_ids))
 
     def check(self, budgets: Iterable[Budget]) -> None:
         self._call(messages.Check(list(budgets)), type(None))
@@ -132,17 +113,17 @@ class Engine:
 
     def _call(self, question: messages.Question, kind: type[T], timeout: float | None = None) -> T:
         call_id = next(self._numbers)
-        self._send(messages.Call(call_id, question))
+        self.send(messages.Call(call_id, question))
         return self._result(call_id, kind, timeout)
 
     def _result(self, call_id: int, kind: type[T], timeout_seconds: float | None = None) -> T:
-        self.wait_until(lambda: call_id in self._answers, timeout_seconds)
-        answer = self._answers.pop(call_id)
+        self.wait_until(lambda: call_id in self._responses, timeout_seconds)
+        answer = self._responses.pop(call_id)
         if answer.error:
             raise ThinkBudgetError(answer.error)
         return msgspec.json.decode(answer.value, type=kind)
 
-    def _send(self, message: msgspec.Struct) -> None:
+    def send(self, message: Settings | messages.Command) -> None:
         line = msgspec.json.encode(message) + b"\n"
         # If the pipe is broken, the reader reports why.
         with self.changed, contextlib.suppress(OSError):
@@ -167,25 +148,17 @@ class Engine:
         if isinstance(event, messages.Failed):
             raise ThinkBudgetError(event.error)
         with self.changed:
-            if isinstance(event, messages.Answer):
-                self._answers[event.call_id] = event
+            if isinstance(event, messages.Response):
+                self._responses[event.call_id] = event
             else:
-                self.generated_tokens = event.generated_tokens
+                self.tokens, self.kept_thoughts = event.tokens, event.kept_thoughts
                 for delivery in event.deliveries:
-                    self._deliver(delivery)
+                    if receiver := self._receivers.get(delivery.job_id):
+                        receiver(delivery)
                 if self._on_note:
                     for note in event.notes:
                         self._on_note(note)
             self.changed.notify_all()
-
-    def _deliver(self, delivery: Delivery) -> None:
-        if delivery.job_id in self._jobs:
-            job, receiver, owed = self._jobs[delivery.job_id]
-            owed.discard(delivery.budget)
-            if not owed:
-                del self._jobs[delivery.job_id]
-            self.delivered += 1
-            receiver(job, delivery)
 
     def _watch(self) -> None:
         # Counted in beats, not read from a clock, so that a suspended laptop is not a stall.

@@ -4,7 +4,7 @@ import msgspec
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.figures import EnergyReport
-from pytest_thinkbudget.engine.jobs import Delivery, Job
+from pytest_thinkbudget.engine.jobs import Delivery, Job, TokenCount
 from pytest_thinkbudget.engine.settings import ModelInfo
 
 
@@ -14,11 +14,21 @@ class _Tagged(msgspec.Struct, tag=True):
 
 class Submit(_Tagged):
     jobs: list[tuple[int, Job]]
-    urgent: bool
 
 
 class Cancel(_Tagged):
     job_ids: list[int]
+
+
+class Deadline(_Tagged):
+    """Begin only as many replies of this length as can be finished in time."""
+
+    seconds_left: float
+    reply_tokens: int
+
+
+class ForgetPrefixes(_Tagged):
+    pass
 
 
 class Check(_Tagged):
@@ -28,7 +38,10 @@ class Check(_Tagged):
 
 
 class Hold(_Tagged):
-    """Stop decoding until released. With `measure`, the energy meanwhile is the holder's."""
+    """Answered once the model rests, as it does until released.
+
+    With `measure`, the energy meanwhile is the holder's.
+    """
 
     measure: bool
 
@@ -64,11 +77,12 @@ class Opened(msgspec.Struct):
 
 
 class Spent(msgspec.Struct):
-    generated_tokens: int
+    tokens: TokenCount
     energy: EnergyReport
+    reply_seconds: float  # of the wall clock, while replies were being decoded
 
 
-class Answer(_Tagged):
+class Response(_Tagged):
     call_id: int
     value: msgspec.Raw = msgspec.Raw(b"null")
     error: str | None = None
@@ -78,7 +92,8 @@ class Update(_Tagged):
     """Sent at least once a second, so that silence means a stall."""
 
     deliveries: list[Delivery]
-    generated_tokens: int
+    tokens: TokenCount
+    kept_thoughts: int | None
     notes: list[str]
 
 
@@ -86,5 +101,5 @@ class Failed(_Tagged):
     error: str
 
 
-Command = Submit | Cancel | Call
-Event = Answer | Update | Failed
+Command = Submit | Cancel | Deadline | ForgetPrefixes | Call
+Event = Response | Update | Failed

@@ -1,15 +1,15 @@
 """Serves replies from a file of records, so that they can be graded afresh."""
 
 import hashlib
-from collections import deque
 from pathlib import Path
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.energy.figures import Cost
-from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
-from pytest_thinkbudget.engine.settings import ModelInfo
+from pytest_thinkbudget.energy.ledger import Ledger
+from pytest_thinkbudget.engine.jobs import Delivery, Job, JobQueue, TokenCount
+from pytest_thinkbudget.engine.markers import answer_in_text
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.grading.thought import after_thought
+from pytest_thinkbudget.records.assembly import reply_of
 from pytest_thinkbudget.records.reading import read_records
 from pytest_thinkbudget.records.record import Record
 
@@ -17,9 +17,13 @@ JOBS_PER_STEP = 32
 
 
 class Recording:
-    generated_tokens = 0
+    kept_thoughts: int | None = None
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, settings: Settings) -> None:
+        path = settings.model
+        self.ledger = Ledger("recorded replies use no energy here")
+        self.queue = JobQueue()
+        self.tokens = TokenCount()
         self.notes: list[str] = []
         self._records = {record.key: record for record in read_records(path, self.notes)}
         if all(record.answer is None for record in self._records.values()):
@@ -33,7 +37,7 @@ class Recording:
             sha256=hashlib.sha256(Path(path).read_bytes()).hexdigest(),
             simulated=any(record.simulated for record in self._records.values()),
         )
-        self._jobs: deque[tuple[int, Job]] = deque()
+        self._found: list[Delivery] = []
 
     def check(self, budget: Budget) -> None:
         held = dict.fromkeys(record.budget for record in self._records.values())
@@ -43,26 +47,29 @@ class Recording:
                 f"{','.join(map(str, held))}; a run needs 0 and those in --budget."
             )
 
-    def add(self, job_id: int, job: Job, *, urgent: bool = False) -> None:
-        self._jobs.append((job_id, job))
-
     def cancel(self, job_id: int) -> None:
-        """Looking a reply up costs nothing."""
+        self.queue.discard(job_id)
 
     def has_work(self) -> bool:
-        return bool(self._jobs)
+        return bool(self.queue)
 
-    def step(self) -> list[Delivery]:
-        jobs = [self._jobs.popleft() for _ in range(min(JOBS_PER_STEP, len(self._jobs)))]
-        return [
-            self._look_up(*numbered, budget) for numbered in jobs for budget in numbered[1].budgets
-        ]
+    def step(self, width: int) -> None:
+        while self.queue and len(self._found) < JOBS_PER_STEP:
+            job_id, job = self.queue.pop()
+            self._found += [self._look_up(job_id, job, budget) for budget in job.budgets]
+
+    def settle(self) -> bool:
+        return True
 
     def collect(self) -> list[Delivery]:
-        return []
+        found, self._found = self._found, []
+        return found
+
+    def forget_prefixes(self) -> None:
+        """It reads none."""
 
     def close(self) -> None:
-        self._jobs.clear()
+        self._records.clear()
 
     def _look_up(self, job_id: int, job: Job, budget: Budget) -> Delivery:
         record = self._records.get((job.suite, job.task, budget, job.sample))
@@ -73,37 +80,20 @@ class Recording:
         elif record.answer is None and record.finish != "cut_off":
             fault = "no `answer` text"
         else:
-            return Delivery(job_id, budget, _reply_of(record))
+            return Delivery(job_id, (budget,), reply_of(record, _answer(record)))
         error = (
             f"{self.info.name} has {fault} for task {job.task} of {job.suite} at budget {budget}, "
             f"sample {job.sample}. Select what it holds, with -k, --think-limit and "
             "--think-samples."
         )
-        return Delivery(job_id, budget, error=error)
+        return Delivery(job_id, (budget,), error=error)
 
 
-def _reply_of(record: Record) -> Reply:
-    in_thought = record.finish == "cut_off" and record.think_tokens == record.tokens
-    return Reply(
-        answer="" if in_thought else after_thought(record.answer or ""),
-        finish=record.finish,
-        tokens=record.tokens,
-        think_tokens=record.think_tokens,
-        spilled_tokens=record.spilled_tokens,
-        prompt_tokens=record.prompt_tokens,
-        mean_logprob=record.mean_logprob,
-        min_logprob=record.min_logprob,
-        entropy=record.entropy,
-        flags=record.flags,
-        simulated=record.simulated,
-        cost=Cost(
-            seconds=record.seconds,
-            joules=record.joules,
-            prefill_joules=record.prefill_joules,
-            thought_joules=record.thought_joules,
-            answer_joules=record.answer_joules,
-            basis=record.joules_basis,
-            batch=record.batch,
-            busy=record.busy,
-        ),
-    )
+def _answer(record: Record) -> str:
+    """Other tools may leave the thought in `answer`. Only our own records have a prompt's hash."""
+    if record.finish == "cut_off" and record.think_tokens == record.tokens:
+        return ""
+    if record.prompt_hash:
+        return record.answer or ""
+    is_open = False if record.think_tokens == 0 else None
+    return answer_in_text(record.answer or "", is_open=is_open).text

@@ -1,25 +1,29 @@
-"""Turns the marker into tests, one for each task, budget and sample, and applies the limit."""
+"""Turns the marker into tests, one for each task, budget and sample, and plans their run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import pytest
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.engine.jobs import Script
 from pytest_thinkbudget.errors import SuiteUnavailableError, ThinkBudgetError
 from pytest_thinkbudget.records.record import RecordKey
-from pytest_thinkbudget.session.plan import Options
+from pytest_thinkbudget.records.run_info import SuiteInfo
+from pytest_thinkbudget.session.plan import Options, Plan, PlannedTask
+from pytest_thinkbudget.tasks.simulated import simulated_answers
 from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite
-from pytest_thinkbudget.tasks.task import Task
+from pytest_thinkbudget.tasks.task import Task, task_hash
 
 PARAMETER = "thinkbudget_case"
 MAX_TESTS_PER_SUITE = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class MarkedTasks:
     """A marked test's tasks, or why there are none."""
 
     name: str
@@ -29,7 +33,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    source: Source
+    source: MarkedTasks
     task: Task | None  # None for the one test that stands for a skipped suite
     budget: Budget = 0
     sample: int = 0
@@ -44,21 +48,26 @@ class Case:
         return self.id
 
 
-def load_source(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options) -> Source:
+def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options) -> MarkedTasks:
     arguments = dict(zip(("tasks", "suite"), marker.args, strict=False)) | dict(marker.kwargs)
     tasks, name = arguments.pop("tasks", None), arguments.pop("suite", None)
     if arguments or not isinstance(tasks, Suite | Sequence) or not isinstance(name, str | None):
         raise ThinkBudgetError(_MARKER_USE)
     if not isinstance(tasks, Suite):
         _check_tasks(tasks)
-        return Source(name or metafunc.definition.name.removeprefix("test_"), LoadedSuite(tasks))
+        return MarkedTasks(
+            name or metafunc.definition.name.removeprefix("test_"), LoadedSuite(tasks)
+        )
     try:
-        return Source(name or tasks.name, tasks.load(Path(options.data) if options.data else None))
+        return MarkedTasks(
+            name or tasks.name, tasks.load(Path(options.data) if options.data else None)
+        )
     except SuiteUnavailableError as error:
-        return Source(name or tasks.name, LoadedSuite(()), str(error))
+        return MarkedTasks(name or tasks.name, LoadedSuite(()), str(error))
 
 
-def parametrize(metafunc: pytest.Metafunc, source: Source, options: Options) -> None:
+def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options) -> None:
+    source = _marked_tasks(metafunc, marker, options)
     tasks = source.loaded.tasks
     if not _is_filtered(metafunc.config):
         tasks = tasks[: options.limit]  # The same tests as `over_limit` leaves, collected sooner.
@@ -85,13 +94,15 @@ def case_of(item: pytest.Item) -> Case | None:
     return callspec.params.get(PARAMETER) if callspec else None
 
 
-def record_key(item: pytest.Item, case: Case, task: Task) -> RecordKey:
+def record_key(item: pytest.Item) -> RecordKey | None:
     """A test with parameters of its own, such as two wordings, is a suite for each of them."""
+    if (case := case_of(item)) is None or case.task is None:
+        return None
     whole_id: str = item.callspec.id  # type: ignore[attr-defined]
     # pytest escapes what is not ASCII in an id.
     own = whole_id.removesuffix(case.id.encode("unicode_escape").decode()).removesuffix(case.id)
     suite = f"{case.source.name}[{own.rstrip('-')}]" if own else case.source.name
-    return (suite, task.id, case.budget, case.sample)
+    return (suite, case.task.id, case.budget, case.sample)
 
 
 def over_limit(items: Iterable[pytest.Item], limit: int | None) -> set[pytest.Item]:
@@ -106,6 +117,56 @@ def over_limit(items: Iterable[pytest.Item], limit: int | None) -> set[pytest.It
             elif case.task.id not in tasks:
                 over.add(item)
     return over
+
+
+def in_turns(items: list[pytest.Item]) -> list[pytest.Item]:
+    """Suites take turns, a task at a time, so a run that ends early has a fair part of each."""
+    keys = list(map(record_key, items))
+    suites: dict[str, dict[str, list[pytest.Item]]] = defaultdict(lambda: defaultdict(list))
+    for item, key in zip(items, keys, strict=True):
+        if key:
+            suites[key[0]][key[1]].append(item)
+    turns = zip_longest(*(tasks.values() for tasks in suites.values()), fillvalue=())
+    marked = chain.from_iterable(chain.from_iterable(turns))
+    return [next(marked) if key else item for item, key in zip(items, keys, strict=True)]
+
+
+def make_plan(
+    items: Iterable[pytest.Item], options: Options
+) -> tuple[Plan, dict[tuple[str, str], Task]]:
+    """The plan, and each of its tasks by suite and id."""
+    suites: dict[str, SuiteInfo] = {}
+    planned: dict[tuple[str, str], PlannedTask] = {}
+    tasks: dict[tuple[str, str], Task] = {}
+    owners: dict[RecordKey, pytest.Item] = {}
+    for item in items:
+        if (case := case_of(item)) is None:
+            continue
+        source, task, key = case.source, case.task, record_key(item)
+        if task is None or key is None:
+            suites[source.name] = SuiteInfo(skipped=source.skipped)
+            continue
+        suite, loaded = key[0], source.loaded
+        if owners.setdefault(key, item) is not item:
+            raise ThinkBudgetError(
+                f"{owners[key].nodeid} and {item.nodeid} would both be recorded as suite "
+                f'{suite!r}. Give one marker a name of its own, suite="NAME", or rename one file.'
+            )
+        if suite not in suites:
+            suites[suite] = SuiteInfo(total_tasks=len(loaded.tasks), data_sha256=loaded.data_sha256)
+        if key[:2] not in planned:
+            tasks[key[:2]] = task
+            suites[suite].task_hashes[task.id] = task_hash(task)
+            script = Script(*simulated_answers(task)) if options.is_stub else None
+            planned[key[:2]] = PlannedTask(
+                suite=suite,
+                task=task.id,
+                rank=len(planned),
+                prompt=task.conversation,
+                script=script,
+            )
+        planned[key[:2]].tests[item.nodeid] = key[2:]
+    return Plan(suites, list(planned.values())), tasks
 
 
 def collected_twice(items: Sequence[pytest.Item]) -> set[pytest.Item]:

@@ -1,6 +1,8 @@
 """The hooks of the one process that owns the engine and the run's folder."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from functools import cached_property
 
@@ -8,35 +10,54 @@ import pytest
 
 from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.engine.jobs import Job, Reply
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.records.journal import ThoughtKey
+from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.reports.blocks import printable
 from pytest_thinkbudget.session import outcomes
 from pytest_thinkbudget.session.ending import Ending, end_run, end_without_run
-from pytest_thinkbudget.session.header import header_lines
+from pytest_thinkbudget.session.link import Briefing, Request
+from pytest_thinkbudget.session.live import Call, LiveRun, Waves
+from pytest_thinkbudget.session.open_run import OpenRun
 from pytest_thinkbudget.session.options import read_options
-from pytest_thinkbudget.session.plan import Briefing, Options, Plan, Request
-from pytest_thinkbudget.session.resuming import refusal
-from pytest_thinkbudget.session.sitting import Sitting
+from pytest_thinkbudget.session.plan import Options, Plan
+
+# Once decoding has stopped, tests whose replies are there go on for this part of the time limit.
+GRACE_SHARE = 0.05
+MOST_GRACE_SECONDS = 20.0
 
 
 class Controller:
-    """Also the Link that tests use. Under xdist its methods are called from a thread per worker."""
+    """Also the Link that workers use. Under xdist its methods are called from a thread for each."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self.on_reply: Callable[[Job, Reply], None] = lambda job, reply: None
+        self.on_reply: Callable[[Job, Reply], None] | None = None
         self._config = config
-        self._lock = threading.Lock()
+        self._began = time.monotonic()
+        self._changed = threading.Condition()
         self._plan: Plan | None = None
-        self._sitting: Sitting | None = None
+        self._run: OpenRun | None = None
         self._stop_reason: str | None = None
         self._is_interrupted = False
         self._ending: Ending | None = None
+        self._working = 0  # workers
+        self._unreported = 0  # tests that finished workers ran, less all the reports so far
+        self._calls: dict[RecordKey, list[Call]] = {}
+        self._live: tuple[LiveRun, Waves] | None = None
+        self._is_live_done = False
 
+    @cached_property
     def options(self) -> Options:
-        return self._options
+        return read_options(self._config)
+
+    def join(self) -> Options:
+        with self._changed:
+            options = self.options
+            self._working += 1
+        return options
 
     def begin(self, plan: Plan) -> Briefing:
-        with self._lock:
+        with self._changed:
             if self._plan is None:
                 self._plan = plan
                 try:
@@ -44,17 +65,37 @@ class Controller:
                 except ThinkBudgetError as error:
                     self.stop(str(error))
         self._check_going()
-        if self._sitting is None:
-            return Briefing(covers_cpu=False, recorded=set())
-        return Briefing(self._sitting.engine.covers_cpu, self._sitting.recorded)
+        if self._run is None:
+            return Briefing(covers_cpu=False, kept=set())
+        return Briefing(self._run.engine.covers_cpu, self._run.kept)
 
-    def ask(self, request: Request) -> Reply:
-        sitting, job = self._running, request.job
-        if request.is_recorded and sitting.broker.asked_otherwise(job):
+    def has_time(self) -> bool:
+        seconds = self.options.seconds or math.inf
+        grace = min(MOST_GRACE_SECONDS, GRACE_SHARE * seconds)
+        return time.monotonic() < self._began + seconds + grace
+
+    def ask(self, request: Request) -> Reply | None:
+        run, job = self._running, request.job
+        key = (job.suite, job.task, job.budgets[0], job.sample)
+        is_stored = key[2] in run.journal.budgets(ThoughtKey.of(job))
+        if request.is_first and key in run.stored and not is_stored and not self._live:
             change = f"the test of suite {job.suite!r} asks another prompt for task {job.task!r}"
-            self.stop(str(refusal(sitting.folder.path, change)))
+            self.stop(str(run.refusal(change)))
         self._check_going()
-        return sitting.broker.ask(job, is_first=request.is_first)
+        try:
+            if self._live:
+                return self._live[0].ask(key, job)
+            reply = run.prefetcher.ask(
+                job, is_first=request.is_first, reads_budget=request.reads_budget
+            )
+        except OutOfTimeError:
+            return None
+        if run.options.live:
+            self._calls[key] = [
+                *(() if request.is_first else self._calls[key]),
+                (job, reply.answer),
+            ]
+        return reply
 
     def hold(self, measure: bool) -> int:
         return self._running.engine.hold(measure=measure)
@@ -62,31 +103,68 @@ class Controller:
     def release(self, hold_id: int) -> Cost | None:
         return self._running.engine.release(hold_id)
 
+    def finish(self, tests_run: int) -> list[RecordKey]:
+        with self._changed:
+            self._working -= 1
+            self._unreported += tests_run
+            if self._working or self._run is None:
+                return []
+            self._changed.wait_for(lambda: self._unreported <= 0)
+        if self._run.recorder.missing or self.is_stopped():
+            return []
+        live = LiveRun(self._run, self._calls)
+        self._live = (live, live.passes())
+        return self.next_wave([])
+
+    def next_wave(self, outcomes: list[Record | str]) -> list[RecordKey]:
+        waves = self._live[1] if self._live else None
+        try:
+            if waves:
+                return waves.send(outcomes) if outcomes else next(waves)
+        except StopIteration:
+            self._is_live_done = True
+        except OutOfTimeError:
+            pass
+        except ThinkBudgetError as error:
+            self.stop(f"The live run failed. {error}")
+        return []
+
     def stop(self, reason: str) -> None:
         self._stop_reason = self._stop_reason or reason
 
     def is_stopped(self) -> bool:
-        if self._sitting and self._sitting.engine.failure:
-            self.stop(self._sitting.engine.failure)
+        if self._run and self._run.engine.failure:
+            self.stop(self._run.engine.failure)
         return self._stop_reason is not None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self) -> None:
-        if self._sitting:
-            self._sitting.progress.erase()
+        if self._run:
+            self._run.erase_progress()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self._sitting is None:
+        if self._run is None:
             return
-        self._sitting.progress.erase()
-        if record := outcomes.record_on(report):
+        self._run.erase_progress()
+        recorder, record = self._run.recorder, outcomes.record_on(report)
+        key = recorder.keys.get(report.nodeid)
+        if key is None or outcomes.skipped_as(report, outcomes.OUT_OF_TIME):
+            return
+        if report.skipped and not hasattr(report, "wasxfail"):
+            if key not in self._run.kept:
+                recorder.expected.discard(key)
+            self._run.prefetcher.forget(key)
+        if record or report.skipped or (report.failed and not self.is_stopped()):
             try:
-                self._sitting.folder.add(record)
+                recorder.end_test(key, record)
             except ThinkBudgetError as error:
                 self.stop(str(error))
-        elif key := outcomes.skipped_key_on(report):
-            self._sitting.skip(key)
+
+    def pytest_runtest_logfinish(self) -> None:
+        with self._changed:
+            self._unreported -= 1
+            self._changed.notify_all()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> object:
@@ -97,16 +175,18 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._sitting:
+        if self._run:
             self.is_stopped()
-            self._ending = end_run(self._sitting, self._stop_reason, self._is_interrupted)
+            self._ending = end_run(
+                self._run, self._stop_reason, self._is_interrupted, self._is_live_done
+            )
         elif self._plan or self._stop_reason or self._awaited_gates():
-            gates = self._options.gates
-            self._ending = end_without_run(self._plan, gates, self._stop_reason)
-        if self._ending and self._ending.status:
-            is_refused = self._ending.status == pytest.ExitCode.USAGE_ERROR
-            if is_refused or session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
-                session.exitstatus = self._ending.status
+            self._ending = end_without_run(self._plan, self.options.gates, self._stop_reason)
+        if self._ending and self._ending.faults:
+            if self._run is None and self._stop_reason:
+                session.exitstatus = pytest.ExitCode.USAGE_ERROR
+            elif session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._ending:
@@ -117,18 +197,14 @@ class Controller:
                 terminalreporter.line(printable(fault), red=True, bold=True)
 
     def pytest_unconfigure(self) -> None:
-        if self._sitting:
-            self._sitting.close()
-
-    @cached_property
-    def _options(self) -> Options:
-        return read_options(self._config)
+        if self._run:
+            self._run.close()
 
     @property
-    def _running(self) -> Sitting:
-        if self._sitting is None:
+    def _running(self) -> OpenRun:
+        if self._run is None:
             raise ThinkBudgetError("The run has not begun.")
-        return self._sitting
+        return self._run
 
     def _check_going(self) -> None:
         if self._stop_reason:
@@ -142,10 +218,10 @@ class Controller:
     def _start(self, plan: Plan) -> None:
         if not plan.tasks:
             return
-        reports = self._config.invocation_params.dir / "reports"
-        self._sitting = Sitting(self._options, plan, reports, self.on_reply)
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if terminal:
-            for line in header_lines(self._sitting):
-                terminal.write_line(printable(line))
+        reports, seconds = self._config.invocation_params.dir / "reports", self.options.seconds
+        deadline = seconds and self._began + seconds
+        self._run = OpenRun(self.options, plan, reports, self.on_reply, deadline)
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            for line in self._run.header_lines():
+                terminal.write_line(printable(f"thinkbudget {line}"))
             terminal.flush()

@@ -2,36 +2,40 @@
 
 import pytest
 
+from pytest_thinkbudget import defaults
+
 # name: (metavar, help). The flag is --think-NAME and the ini key think_NAME.
+# The help gains DEFAULT_NAME, where there is one.
 SINGLE = {
-    "budget": ("N,N,...", "thinking budgets: tokens, off or unlimited; 0 always runs too (1024)"),
-    "model": ("MODEL", "stub (default), FILE.gguf, hf:OWNER/REPO/FILE, URL[,URL] or FILE.jsonl"),
+    "budget": ("N,N,...", "thinking budgets: tokens, off or unlimited; 0 always runs too"),
+    "model": ("MODEL", "stub, FILE.gguf, hf:OWNER/REPO/FILE, URL[,URL] or FILE.jsonl"),
     "served_model": ("NAME", "the model to ask a server for, if it has several"),
-    "limit": ("N|all", "tasks per suite, counted after -k (100)"),
-    "samples": ("N", "replies per task and budget; the first is greedy (1)"),
+    "limit": ("N|all", "tasks per suite, counted after -k"),
+    "time": ("20m", "end at about this time (s, m or h), with the whole tasks so far"),
+    "samples": ("N", "replies per task and budget; the first is greedy"),
     "data": ("DIR", "a folder of benchmark files, in place of downloads"),
     "out": ("DIR", "where the run is written (reports/TIME-MODEL)"),
     "resume": ("DIR", "finish or extend the run in this folder"),
-    "live_passes": ("N", "passes of each live policy, in mirrored order with idle checks (1)"),
-    "cost": ("COST", "what the advice saves: tokens (default), think_tokens, joules or seconds"),
-    "margin": ("POINTS", "the accuracy that the advice may give up for it (2)"),
-    "meter": ("METER", "auto (default), none, rapl[:DIR], nvml, apple, amdgpu[:DIR] or watts:N"),
+    "live_passes": ("N", "passes of each live policy, in mirrored order with idle checks"),
+    "cost": ("COST", "what the advice saves: tokens, think_tokens, joules or seconds"),
+    "margin": ("POINTS", f"the accuracy that it may give up ({defaults.DEFAULT_MARGIN_POINTS})"),
+    "meter": ("METER", "auto, none, rapl[:DIR], nvml, apple, amdgpu[:DIR] or watts:N"),
     "parallel": ("N", "sequences in flight"),
-    "thought_limit": ("N", "tokens at which an unlimited thought is cut off (16384)"),
-    "answer_limit": ("N", "tokens at which an answer is cut off (4096)"),
-    "temperature": ("T", "for samples after the first (0.6)"),
-    "top_p": ("P", "for samples after the first (0.95)"),
-    "top_k": ("K", "for samples after the first; 0 keeps every token (20)"),
-    "seed": ("N", "for samples after the first (0)"),
+    "thought_limit": ("N", "tokens at which an unlimited thought is cut off"),
+    "answer_limit": ("N", "tokens at which an answer is cut off"),
+    "temperature": ("T", "for samples after the first"),
+    "top_p": ("P", "for samples after the first"),
+    "top_k": ("K", "for samples after the first; 0 keeps every token"),
+    "seed": ("N", "for samples after the first"),
     "system": ("TEXT", "a system prompt (none)"),
     "cut_words": ("TEXT", "what is put into a thought where a budget cuts it"),
     "style": ("STYLE", "auto (default), native, or prompted for a model with no thinking mode"),
     "open_marker": ("TEXT", "what opens a thought, for a family that is not known"),
     "close_marker": ("TEXT", "what closes it"),
     "context": ("N", "the most tokens in one sequence (the model's own limit)"),
-    "gpu_layers": ("N", "layers on the GPU; -1 is all (-1)"),
+    "gpu_layers": ("N", "layers on the GPU; -1 is all"),
     "threads": ("N", "threads for llama.cpp (the physical cores)"),
-    "stall_seconds": ("S", "the longest wait for a sign of progress (600)"),
+    "stall_seconds": ("S", "the longest wait for a sign of progress"),
 }
 REPEATED = {
     "policy": ("SPEC", "a policy to replay, such as escalate:0,1024; repeatable"),
@@ -49,6 +53,8 @@ def add_flags(parser: pytest.Parser) -> None:
     group = parser.getgroup("thinkbudget", "thinking budgets (write paths as --option=PATH)")
     for name, (metavar, text) in (SINGLE | REPEATED).items():
         key, repeats = f"think_{name}", name in REPEATED
+        if (default := vars(defaults).get(f"DEFAULT_{name.upper()}")) is not None:
+            text += f" ({default})"
         action = "append" if repeats else "store"
         group.addoption(flag(name), dest=key, action=action, metavar=metavar, help=text)
         if repeats:

@@ -1,6 +1,7 @@
 """Reads and checks the options: the command line, then the ini file, then the run to resume."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,13 +10,14 @@ from typing import Any
 import msgspec
 import pytest
 
+from pytest_thinkbudget import defaults
 from pytest_thinkbudget.analysis import parse_cost, parse_gate
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
-from pytest_thinkbudget.engine.locating import model_kind
+from pytest_thinkbudget.engine.location import model_kind
 from pytest_thinkbudget.engine.settings import Settings, checked_settings
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.live.deciding import deployable_policy
+from pytest_thinkbudget.live.decisions import deployable_policy
 from pytest_thinkbudget.policies import needed_attempts, parse_policy
 from pytest_thinkbudget.records.folder import stored_info
 from pytest_thinkbudget.records.reading import MAX_SAMPLES
@@ -23,8 +25,7 @@ from pytest_thinkbudget.records.run_info import RunInfo
 from pytest_thinkbudget.session.flags import flag
 from pytest_thinkbudget.session.plan import Options
 
-DEFAULT_BUDGETS: list[Budget] = [1024]
-DEFAULT_LIMIT = 100
+_SECONDS_BY_UNIT = {"s": 1, "m": 60, "h": 3600}
 
 
 def read_options(config: pytest.Config) -> Options:
@@ -36,8 +37,10 @@ def read_options(config: pytest.Config) -> Options:
         )
     stored = stored_info(Path(resume)) if resume else None
     settings = _settings(given, stored)
-    samples = given.value("samples", partial(_number, int, 1, MAX_SAMPLES), 1)
-    budgets = given.value("budget", parse_budgets, [] if stored else DEFAULT_BUDGETS)
+    samples = given.value(
+        "samples", partial(_number, int, 1, MAX_SAMPLES), defaults.DEFAULT_SAMPLES
+    )
+    budgets = given.value("budget", parse_budgets, [] if stored else [defaults.DEFAULT_BUDGET])
     if stored:
         budgets, samples = [*budgets, *stored.budgets], max(samples, stored.samples)
     budgets = sorted({0, *budgets}, key=budget_size)
@@ -56,17 +59,22 @@ def read_options(config: pytest.Config) -> Options:
         budgets=budgets,
         samples=samples,
         attempts=sorted(attempts, key=lambda attempt: (attempt[1], budget_size(attempt[0]))),
-        limit=given.value("limit", _limit, stored.limit if stored else DEFAULT_LIMIT),
+        limit=given.value("limit", _limit, stored.limit if stored else defaults.DEFAULT_LIMIT),
+        seconds=given.value("time", _seconds, None),
         data=given.path("data") or (stored.data if stored else None),
         out=resume or out,
         resumes=bool(resume),
         policies=[policy.spec for policy in policies],
         live=list(dict.fromkeys(policy.spec for policy in live)),
-        live_passes=given.value("live_passes", partial(_number, int, 1, 100), 1),
+        live_passes=given.value(
+            "live_passes", partial(_number, int, 1, 100), defaults.DEFAULT_LIVE_PASSES
+        ),
         gates=[gate.text for gate in gates],
-        cost=given.value("cost", parse_cost, stored.cost if stored else "tokens"),
+        cost=given.value("cost", parse_cost, stored.cost if stored else defaults.DEFAULT_COST),
         margin_points=given.value(
-            "margin", partial(_number, float, 0, 100), stored.margin_points if stored else 2.0
+            "margin",
+            partial(_number, float, 0, 100),
+            stored.margin_points if stored else defaults.DEFAULT_MARGIN_POINTS,
         ),
         unconfined=bool(config.getoption("think_no_sandbox") or config.getini("think_no_sandbox")),
     )
@@ -126,6 +134,13 @@ def _check_thought_limit(budgets: set[Budget], settings: Settings) -> None:
             f"Budget {largest} is more than an unlimited thought gets ({settings.thought_limit} "
             "tokens). Raise --think-thought-limit."
         )
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smh])", text.strip().lower())
+    if not found or not float(found[1]):
+        raise ThinkBudgetError(f"{text[:40]!r} is not a time. Write it as in 90s, 20m or 1.5h.")
+    return float(found[1]) * _SECONDS_BY_UNIT[found[2]]
 
 
 def _limit(text: str) -> int | None:

@@ -1,14 +1,15 @@
 """How a record travels on pytest's report, and how an unsolved task is shown.
 
-The attributes hold JSON text: xdist loses a test whose report has anything but plain values.
+The attribute holds JSON text: xdist loses a test whose report has anything but plain values.
 """
 
 import msgspec
 import pytest
 
-from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.records.record import Record
 
 ALREADY_RECORDED = "already recorded in this run"
+OUT_OF_TIME = "not reached in the time given"
 UNSOLVED = "unsolved"
 
 _JUNIT_FIELDS = (
@@ -18,13 +19,7 @@ _JUNIT_FIELDS = (
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
-def mark_report(
-    report: pytest.TestReport, item: pytest.Item, key: RecordKey, record: Record | None
-) -> None:
-    if record is None:
-        if report.skipped and not hasattr(report, "wasxfail"):
-            vars(report)["thinkbudget_skipped"] = msgspec.json.encode(key).decode()
-        return
+def mark_report(report: pytest.TestReport, item: pytest.Item, record: Record) -> None:
     vars(report)["thinkbudget_record"] = msgspec.json.encode(record).decode()
     if item.config.getoption("xmlpath", None):
         values = ((name, getattr(record, name)) for name in _JUNIT_FIELDS)
@@ -41,15 +36,25 @@ def record_on(report: pytest.TestReport) -> Record | None:
     return _decode_record(text) if text else None
 
 
-def skipped_key_on(report: pytest.TestReport) -> RecordKey | None:
-    text = getattr(report, "thinkbudget_skipped", None)
-    key: RecordKey | None = msgspec.json.decode(text, type=RecordKey) if text else None
-    return key
+def skipped_as(report: pytest.TestReport, reason: str) -> bool:
+    skip = report.longrepr if report.skipped else None
+    return isinstance(skip, tuple | list) and skip[2].endswith(reason)
+
+
+def live_outcome(reports: list[pytest.TestReport]) -> Record | str:
+    for report in reports:
+        if record := record_on(report):
+            return record
+        if not report.passed:
+            break
+    return f"{report.nodeid} {report.outcome}: {report.longreprtext[-1000:]}"
 
 
 def status_of(report: pytest.TestReport) -> pytest.TestShortLogReport | None:
     if report.skipped and hasattr(report, "thinkbudget_record"):
         return pytest.TestShortLogReport(UNSOLVED, "u", ("UNSOLVED", {"yellow": True}))
-    if hasattr(report, "thinkbudget_skipped") and ALREADY_RECORDED in str(report.longrepr):
+    if skipped_as(report, ALREADY_RECORDED):
         return pytest.TestShortLogReport("resumed", "r", ("RESUMED", {"green": True}))
+    if skipped_as(report, OUT_OF_TIME):
+        return pytest.TestShortLogReport("not reached", "", "")
     return None

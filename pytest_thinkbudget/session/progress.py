@@ -3,11 +3,22 @@
 import os
 import threading
 import time
+from collections.abc import Callable, Sequence
 
+from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.conversations import characters
 from pytest_thinkbudget.service.client import Engine
+from pytest_thinkbudget.service.source import ReplySource
 
 QUIET_SECONDS = 2.0
 LOG_EVERY_SECONDS = 30.0
+# Until replies have finished, the time left rests on these.
+TYPICAL_THOUGHT_TOKENS = 1000
+TYPICAL_ANSWER_TOKENS = 250
+CHARACTERS_PER_TOKEN = 4
+_TRUSTED_AFTER_REPLIES = (
+    64  # The first to finish are the short ones, and a whole batch is under way.
+)
 # Go down a line (scrolling if need be) and back, so that the line below is there to write on.
 _BELOW = "\x1bD\x1b[A\x1b7\x1bD\r{}\x1b[K\x1b8"
 _ERASE_BELOW = "\x1b[J"
@@ -16,7 +27,8 @@ _ERASE_BELOW = "\x1b[J"
 class Progress:
     """On a terminal it is one line that changes, below pytest's own; in a log, a line at times."""
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: float | None) -> None:
+        self._deadline = deadline
         # pytest points descriptor 2 at its capture file while a test runs.
         self._out = os.fdopen(os.dup(2), "w", buffering=1, errors="replace")
         self._is_terminal = self._out.isatty() and os.environ.get("TERM") != "dumb"
@@ -24,8 +36,8 @@ class Progress:
         self._stopped = threading.Event()
         self._is_shown = False
 
-    def follow(self, engine: Engine) -> None:
-        threading.Thread(target=self._follow, args=(engine,), daemon=True).start()
+    def follow(self, engine: Engine, source: Callable[[], ReplySource]) -> None:
+        threading.Thread(target=self._follow, args=(engine, source), daemon=True).start()
 
     def note(self, text: str) -> None:
         self.erase()
@@ -43,24 +55,44 @@ class Progress:
             self._stopped.set()
             self._out.close()
 
-    def _follow(self, engine: Engine) -> None:
+    def _follow(self, engine: Engine, current_source: Callable[[], ReplySource]) -> None:
         began = shown_at = time.monotonic()
-        delivered = tokens = 0
+        source, delivered, before, guessed = current_source(), 0, engine.tokens, 0
         while not self._stopped.wait(0.5):
-            now, owed = time.monotonic(), engine.owed
-            if not owed:
-                began, delivered, tokens = now, engine.delivered, engine.generated_tokens
+            now, tokens = time.monotonic(), engine.tokens
+            if not source.owed:
+                source = current_source()
+                began, delivered, before, guessed = now, source.delivered, tokens, 0
                 self.erase()
-            elif now - began > QUIET_SECONDS:
-                counts = engine.delivered - delivered, owed, engine.generated_tokens - tokens
-                line = progress_line(*counts, now - began, engine.info.simulated)
-                if self._is_terminal:
-                    columns = os.get_terminal_size(self._out.fileno()).columns or 80
-                    self._write(_BELOW.format(f"thinkbudget: {line}"[: columns - 1]))
-                    self._is_shown = True
-                elif now - shown_at > LOG_EVERY_SECONDS:
-                    self.note(line)
-                    shown_at = now
+            if now - began < QUIET_SECONDS:
+                continue
+            done, owed, decoded = (
+                source.delivered - delivered,
+                len(source.owed),
+                tokens.total - before.total,
+            )
+            line = f"{done} of {done + owed} replies; "
+            line += f"{tokens.read:,} tokens read, " if tokens.read else ""
+            line += f"{tokens.generated:,} generated" + " (SIMULATED)" * engine.info.simulated
+            if decoded:
+                with engine.changed:
+                    jobs = [job for _, job in source.jobs.values()]
+                ahead = sum(
+                    characters(job.prompt) // CHARACTERS_PER_TOKEN + typical_tokens(job.budgets)
+                    for job in jobs
+                )
+                guessed = max(guessed, ahead)
+                left = seconds_left(now - began, done, owed, max(guessed / decoded - 1, 0))
+                line += f"; about {_duration(left)} left"
+                if self._deadline and self._deadline - now < left:
+                    line += f", stops in {_duration(max(0, self._deadline - now))}"
+            if self._is_terminal:
+                columns = os.get_terminal_size(self._out.fileno()).columns or 80
+                self._write(_BELOW.format(line[: columns - 1]))
+                self._is_shown = True
+            elif now - shown_at > LOG_EVERY_SECONDS:
+                self.note(line)
+                shown_at = now
 
     def _write(self, text: str) -> None:
         with self._lock:
@@ -69,13 +101,19 @@ class Progress:
                 self._out.flush()
 
 
-def progress_line(done: int, owed: int, tokens: int, seconds: float, simulated: bool) -> str:
-    line = f"{done} of {done + owed} replies, {tokens / seconds:,.0f} tokens/s"
-    if simulated:
-        line += " (SIMULATED)"
-    if not done:
-        return line
-    left = seconds * owed / done
-    if left >= 5400:
-        return f"{line}, about {left / 3600:.1f} h left"
-    return f"{line}, about " + (f"{left / 60:.0f} min left" if left >= 90 else f"{left:.0f} s left")
+def typical_tokens(budgets: Sequence[Budget]) -> int:
+    """What one thought and its answers may be expected to generate."""
+    thought = min(max(map(budget_size, budgets)), TYPICAL_THOUGHT_TOKENS)
+    return int(thought) + TYPICAL_ANSWER_TOKENS * len(set(budgets))
+
+
+def seconds_left(seconds: float, done: int, owed: int, guessed_times: float) -> float:
+    """The guess, in times the work so far, gives way to the count of replies as that grows."""
+    weight = min(_TRUSTED_AFTER_REPLIES, owed)
+    return seconds * (owed * bool(done) + guessed_times * weight) / max(1, done + weight)
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"

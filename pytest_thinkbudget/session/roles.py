@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, cast
 import pytest
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.session.plan import Link
-from pytest_thinkbudget.session.remote import RemoteLink
-from pytest_thinkbudget.session.tester import Tester
+from pytest_thinkbudget.session.link import Link, RemoteLink
+from pytest_thinkbudget.session.worker import Worker
 
 if TYPE_CHECKING:
     from pytest_thinkbudget.session.controller import Controller
 
 _CONTROLLER = pytest.StashKey["Controller"]()
-_TESTER = pytest.StashKey[Tester]()
+_WORKER = pytest.StashKey[Worker]()
 _lock = threading.Lock()  # Each xdist worker is served by a thread.
 
 
@@ -28,22 +27,22 @@ def controller_of(config: pytest.Config) -> "Controller":
     return config.stash[_CONTROLLER]
 
 
-def tester_of(session: pytest.Session) -> Tester:
+def worker_of(session: pytest.Session) -> Worker:
     config = session.config
-    if _TESTER not in config.stash:
+    if _WORKER not in config.stash:
         if workerinput := getattr(config, "workerinput", None):
-            tester = Tester(session, cast(Link, RemoteLink(workerinput["thinkbudget"])))
+            worker = Worker(session, cast(Link, RemoteLink(workerinput["thinkbudget"])))
         else:
             controller = controller_of(config)
-            tester = Tester(session, controller)
-            controller.on_reply = tester.grade_ahead
-        config.stash[_TESTER] = tester
-        config.pluginmanager.register(tester, "thinkbudget-tester")
-    return config.stash[_TESTER]
+            worker = Worker(session, controller)
+            controller.on_reply = worker.grade_ahead
+        config.stash[_WORKER] = worker
+        config.pluginmanager.register(worker, "thinkbudget-worker")
+    return config.stash[_WORKER]
 
 
 def check_options(config: pytest.Config) -> None:
     try:
-        controller_of(config).options()
+        _ = controller_of(config).options
     except ThinkBudgetError as error:
         raise pytest.UsageError(str(error)) from error

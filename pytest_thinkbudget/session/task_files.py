@@ -5,9 +5,8 @@ from types import ModuleType
 
 import pytest
 
-from pytest_thinkbudget.session.trial import BudgetedModel, Grade
+from pytest_thinkbudget.session.fixtures import CASE_RUN
 from pytest_thinkbudget.tasks.files import is_task_file, task_file
-from pytest_thinkbudget.tasks.task import Task
 
 
 def collect_task_file(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -16,8 +15,9 @@ def collect_task_file(path: Path, parent: pytest.Collector) -> pytest.Collector 
     suite = task_file(path)
 
     @pytest.mark.thinkbudget(tasks=suite)
-    def test(task: Task, budgeted_model: BudgetedModel, grade: Grade) -> None:
-        assert grade(task, budgeted_model.ask(task.prompt)).hidden_pass
+    def test(request: pytest.FixtureRequest) -> None:
+        run = request.node.stash[CASE_RUN]  # Not the fixtures: a project may have its own `grade`.
+        run.grade(run.task, run.ask(run.task.prompt))
 
     vars(test)["__test__"] = True  # whatever python_functions says
     module = ModuleType(suite.name)

@@ -1,13 +1,14 @@
 """A task: what the model is asked, and how its answer is checked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from string import ascii_uppercase as LETTERS
 from typing import Any, Literal, get_args
 
+from pytest_thinkbudget.conversations import Conversation, Message, checked_messages
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks import fields
 from pytest_thinkbudget.tasks.asserts import check_python, check_test
@@ -30,7 +31,9 @@ class Task:
     """
 
     id: str
-    prompt: str  # exactly what the model is asked
+    prompt: str  # exactly what the model is asked: the user's last message
+    system: str | None
+    messages: Conversation  # the turns before the prompt
     kind: Kind
     answer: str | None  # the gold number, letter, formula or text
     choices: tuple[str, ...]
@@ -47,7 +50,9 @@ class Task:
         self,
         *,
         id: str | int,
-        prompt: str,
+        prompt: str | None = None,
+        system: str | None = None,
+        messages: Sequence[Mapping[str, str] | Message] = (),
         kind: Kind | None = None,
         answer: Scalar | None = None,
         choices: Sequence[Scalar] = (),
@@ -64,7 +69,7 @@ class Task:
         try:
             stored.update(
                 id=fields.checked_task_id(id),
-                prompt=fields.checked_text("prompt", prompt),
+                **_turns(system, messages, prompt),
                 answer=None if answer is None else fields.checked_text("answer", answer).strip(),
                 choices=fields.checked_choices(choices),
                 visible=fields.checked_visible(visible),
@@ -88,6 +93,12 @@ class Task:
             raise ThinkBudgetError(f"task {str(id)[:40]!r}: {error}") from None
 
     @property
+    def conversation(self) -> Conversation:
+        """All that the model is sent."""
+        system = (Message("system", self.system),) if self.system else ()
+        return (*system, *self.messages, Message("user", self.prompt))
+
+    @property
     def asserts(self) -> tuple[str, ...]:
         """The tests that are Python source, the visible one first."""
         visible = (self.visible,) if isinstance(self.visible, str) else ()
@@ -96,8 +107,27 @@ class Task:
 
 def task_hash(task: Task) -> str:
     """Covers all that affects the prompt or the verdict, so that a resumed run sees a change."""
-    stored = sorted(vars(task).items())
-    return stable_digest(value for name, value in stored if name not in ("id", "reference"))
+    apart = ("id", "reference", "system", "messages")  # so that stored runs keep their hashes
+    values = [value for name, value in sorted(vars(task).items()) if name not in apart]
+    return stable_digest([*values, *task.conversation[:-1]])
+
+
+def _turns(system: object, given: object, prompt: object) -> dict[str, object]:
+    """`messages` may hold the system text and the prompt too, as a chat log does."""
+    messages = checked_messages(given) if given else ()
+    if messages and messages[0].role == "system":
+        if system:
+            raise ThinkBudgetError("it has a `system`, and another in `messages`. Keep one.")
+        system, messages = messages[0].content, messages[1:]
+    if prompt is None and messages and messages[-1].role == "user":
+        prompt, messages = messages[-1].content, messages[:-1]
+    if prompt is None:
+        raise ThinkBudgetError("it has no `prompt`. Give one, or end `messages` with the user's.")
+    return {
+        "system": fields.checked_text("system", system) if system else None,
+        "messages": messages,
+        "prompt": fields.checked_text("prompt", prompt),
+    }
 
 
 def _kind(task: Task, given: Kind | None) -> Kind:

@@ -12,7 +12,7 @@ from made_records import noisy_sweep, run_of, sweep
 from pytest_thinkbudget.analysis import summarize
 from pytest_thinkbudget.energy.figures import EnergyReport, Idle
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
-from pytest_thinkbudget.records.run_info import LivePass, Sitting, SuiteInfo
+from pytest_thinkbudget.records.run_info import LivePass, SessionInfo, SuiteInfo
 from pytest_thinkbudget.reports import terminal_lines
 from pytest_thinkbudget.reports.advice import deployment
 from pytest_thinkbudget.reports.data import csv_text, json_text
@@ -73,7 +73,7 @@ def test_live_passes_the_real_spend_and_skipped_suites_are_shown():
     run = run_of(
         sweep({0: 20, 100: 30}),
         live=[LivePass(**same, seconds=s, joules=20 * s, busy=s > 5) for s in (0.9, 9.0, 1.1)],
-        sittings=[Sitting(started=""), Sitting(started="", seconds=4.0, energy=energy)],
+        sessions=[SessionInfo(started=""), SessionInfo(started="", seconds=4.0, energy=energy)],
         suites={"mbpp": SuiteInfo(skipped="offline")},
     )
     text = terminal(summarize(run))
@@ -82,7 +82,7 @@ def test_live_passes_the_real_spend_and_skipped_suites_are_shown():
         "9 s and 180.0 J (BUSY, left out)",
         "20.0% in energy",
         "Joules are live, estimated",
-        "Sitting 1 was stopped",
+        "Session 1 was stopped",
         "80.0 J (estimated; meter: watts:20)",
         "4 W before",
         "BUSY with other work",

@@ -6,9 +6,9 @@ import fake_powercap
 import pytest
 from virtual_time import Bench
 
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters.amd import CARD_FILTERS, open_amd
 from pytest_thinkbudget.energy.meters.meter import MeterError
-from pytest_thinkbudget.energy.opening import open_ledger
 
 
 def add_card(sysfs, number, name="amdgpu", **files):

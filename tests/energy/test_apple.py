@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from virtual_time import Bench
 
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters.apple import open_apple
-from pytest_thinkbudget.energy.opening import open_ledger
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import pytest
 from pytest_thinkbudget.energy.busy import read_cpu_use
 from pytest_thinkbudget.energy.figures import Idle
 from pytest_thinkbudget.energy.ledger import Account
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters import rapl
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
-from pytest_thinkbudget.energy.opening import open_ledger
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 

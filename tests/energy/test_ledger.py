@@ -10,8 +10,8 @@ from virtual_time import POLL_SECONDS, Bench
 
 from pytest_thinkbudget.energy.figures import Cost, add_costs
 from pytest_thinkbudget.energy.ledger import Account
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters.meter import Counter, Domain, Gauge, Meter
-from pytest_thinkbudget.energy.opening import open_ledger
 
 RANGE_UJ = 2_000_000_000
 HALF_THE_MACHINE = max(1, os.cpu_count() / 2)

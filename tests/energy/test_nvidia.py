@@ -11,12 +11,12 @@ from pathlib import Path
 import fake_powercap
 import pytest
 
-from pytest_thinkbudget.energy import sampler
+from pytest_thinkbudget.energy import poller
 from pytest_thinkbudget.energy.ledger import Account
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters import amd, rapl
 from pytest_thinkbudget.energy.meters.meter import MeterError
 from pytest_thinkbudget.energy.meters.nvidia import open_nvidia
-from pytest_thinkbudget.energy.opening import open_ledger
 
 pynvml = pytest.importorskip("pynvml")
 
@@ -133,7 +133,7 @@ def test_a_card_that_works_while_we_rest_is_busy(add_card, monkeypatch):
 
 
 def test_a_card_with_neither_counter_nor_power(add_card, monkeypatch):
-    monkeypatch.setattr(sampler, "FIRST_TICK_SECONDS", 0.5)
+    monkeypatch.setattr(poller, "FIRST_TICK_SECONDS", 0.5)
     add_card("GT710", watts=0, counter=False)
     header = open_ledger("nvml", "gpu", False).describe()
     assert header == "not measured; nvml GPU 0 GT710: nvmlDeviceGetPowerUsage: Not Supported"

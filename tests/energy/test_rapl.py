@@ -12,10 +12,10 @@ import pytest
 from fake_powercap import DRAM, PACKAGE, REAL_RANGE_UJ, ZONES, lay_out, set_counter
 from virtual_time import Bench
 
-from pytest_thinkbudget.energy import sampler
+from pytest_thinkbudget.energy import poller
 from pytest_thinkbudget.energy.ledger import Account
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters.rapl import open_rapl
-from pytest_thinkbudget.energy.opening import open_ledger
 
 
 def names(root):
@@ -125,7 +125,7 @@ def test_one_long_step_sees_every_wrap_of_a_running_counter(tmp_path):
     ],
 )
 def test_a_zone_that_is_frozen_from_the_start(tmp_path, monkeypatch, frozen, header):
-    monkeypatch.setattr(sampler, "FIRST_TICK_SECONDS", 1.0)
+    monkeypatch.setattr(poller, "FIRST_TICK_SECONDS", 1.0)
     with fake_powercap.running(tmp_path, frozen=[frozen]) as powercap:
         ledger = open_ledger(f"rapl:{powercap}", "cpu", simulated=False)
         report = ledger.report()
@@ -137,7 +137,7 @@ def test_a_zone_that_is_frozen_from_the_start(tmp_path, monkeypatch, frozen, hea
 AS_A_USER = """
 import os, sys, psutil
 from pytest_thinkbudget.energy.ledger import Account
-from pytest_thinkbudget.energy.opening import open_ledger
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 if os.getuid() == 0:
     os.setgid(65534)
     os.setuid(65534)

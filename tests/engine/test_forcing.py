@@ -1,12 +1,11 @@
 """What forcing makes of each way that a model can end its thought."""
 
 import pytest
-from engines import END, Scripted, answer_all, drain, sweep
+from engines import END, Scripted, answer_all, drain, job_of, sweep
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_thinkbudget.engine.jobs import Job
-from pytest_thinkbudget.engine.opening import open_engine
+from pytest_thinkbudget.engine.runners import open_runner
 from pytest_thinkbudget.engine.settings import Settings
 
 TEMPLATE = "{{ messages[-1].content }}|<think>{% if not enable_thinking %}</think>{% endif %}"
@@ -73,11 +72,11 @@ def test_a_budget_that_does_not_fit_the_context_fails_alone():
 
 
 def test_a_cancelled_job_stops_and_frees_its_sequences():
-    source, _ = open_engine(Settings(parallel=1))
-    source.add(7, Job(prompt="first", budgets=(0, 2, 4, 8, 16)))
+    source = open_runner(Settings(parallel=1))
+    source.queue.add(7, job_of(prompt="first", budgets=(0, 2, 4, 8, 16)))
     source.step()
     source.cancel(7)
-    assert list(drain(source, [Job(prompt="second", budgets=(8,))])) == [("second", 8)]
+    assert list(drain(source, [job_of(prompt="second", budgets=(8,))])) == [("second", 8)]
 
 
 budget_sets = st.sets(st.integers(0, 700) | st.just("unlimited"), min_size=1, max_size=6)
@@ -87,8 +86,8 @@ budget_sets = st.sets(st.integers(0, 700) | st.just("unlimited"), min_size=1, ma
 def test_a_sweep_equals_separate_runs_in_every_field(budgets, parallel, sample, answer_limit):
     settings = {"thought_limit": 700, "answer_limit": answer_limit * 5}
     prompts = [f"question {answer_limit} {number}" for number in range(4)]
-    together = [Job(prompt=p, sample=sample, budgets=tuple(budgets)) for p in prompts]
-    apart = [Job(prompt=p, sample=sample, budgets=(b,)) for p in prompts for b in budgets]
+    together = [job_of(prompt=p, sample=sample, budgets=tuple(budgets)) for p in prompts]
+    apart = [job_of(prompt=p, sample=sample, budgets=(b,)) for p in prompts for b in budgets]
     swept = answer_all(together, parallel=parallel, **settings)
     assert swept == answer_all(apart, parallel=1, **settings)
 
@@ -96,15 +95,17 @@ def test_a_sweep_equals_separate_runs_in_every_field(budgets, parallel, sample, 
 @given(st.integers(1, 600), st.integers(1, 600), st.integers(0, 50))
 def test_a_thought_carried_on_gives_the_reply_and_cost_of_an_unbroken_one(first, second, number):
     def reply(budget, earlier=None):
-        [made] = answer_all([Job(prompt=f"q{number}", budgets=(budget,), earlier=earlier)]).values()
+        [made] = answer_all(
+            [job_of(prompt=f"q{number}", budgets=(budget,), earlier=earlier)]
+        ).values()
         return made
 
     assert reply(second, earlier=reply(first)) == reply(second)
 
 
 def test_a_sweep_thinks_once():
-    source, _ = open_engine(Settings())
-    replies = drain(source, [Job(prompt="question 1", budgets=(8, 16, 32))]).values()
+    source = open_runner(Settings())
+    replies = drain(source, [job_of(prompt="question 1", budgets=(8, 16, 32))]).values()
     assert [reply.think_tokens for reply in replies] == [8, 16, 32]
     answers = sum(reply.tokens - reply.think_tokens for reply in replies)
-    assert source.generated_tokens == 32 + answers
+    assert source.tokens.generated == 32 + answers

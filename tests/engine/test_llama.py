@@ -4,11 +4,10 @@ from array import array
 
 import numpy as np
 import pytest
-from engines import answer_all, drain
+from engines import answer_all, drain, job_of
 from tiny_models import SILENT_TEMPLATE, write_model
 
-from pytest_thinkbudget.engine.jobs import Job
-from pytest_thinkbudget.engine.opening import open_engine
+from pytest_thinkbudget.engine.runners import open_runner
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 
@@ -80,7 +79,7 @@ def test_a_forked_and_batched_sweep_gives_the_tokens_of_single_runs(tiny_model, 
     # Just before a closer, at one, past it, and after the first byte of a UTF-8 character.
     budgets = (0, *sorted({2, max(closed) - 1, max(closed), 39, lead_bytes[0]}), "unlimited")
 
-    jobs = [Job(prompt=prompt, budgets=budgets) for prompt in PROMPTS]
+    jobs = [job_of(prompt=prompt, budgets=budgets) for prompt in PROMPTS]
     expected = {(p, budget): single.reply(p, budget) for p in PROMPTS for budget in budgets}
     # With one or three in flight, there are more forks than free sequences.
     for parallel in (1, 3, 16):
@@ -112,21 +111,23 @@ def test_sampled_replies_do_not_depend_on_forks_batches_or_a_break(tiny_model, a
             for k, r in answer_all(jobs, **settings, **more).items()
         }
 
-    swept = texts([Job(prompt=p, sample=1, budgets=(0, 5, 20)) for p in PROMPTS])
-    apart = [Job(prompt=p, sample=1, budgets=(b,)) for p in PROMPTS for b in (0, 5, 20)]
+    swept = texts([job_of(prompt=p, sample=1, budgets=(0, 5, 20)) for p in PROMPTS])
+    apart = [job_of(prompt=p, sample=1, budgets=(b,)) for p in PROMPTS for b in (0, 5, 20)]
     assert swept == texts(apart, parallel=1)
-    short = answer_all([Job(prompt=p, sample=1, budgets=(5,)) for p in PROMPTS], **settings)
-    carried = texts([Job(prompt=p, sample=1, budgets=(20,), earlier=short[p, 5]) for p in PROMPTS])
+    short = answer_all([job_of(prompt=p, sample=1, budgets=(5,)) for p in PROMPTS], **settings)
+    carried = texts(
+        [job_of(prompt=p, sample=1, budgets=(20,), earlier=short[p, 5]) for p in PROMPTS]
+    )
     assert carried.items() <= swept.items()
-    assert swept != texts([Job(prompt=p, sample=2, budgets=(0, 5, 20)) for p in PROMPTS])
+    assert swept != texts([job_of(prompt=p, sample=2, budgets=(0, 5, 20)) for p in PROMPTS])
 
 
 @ARCHITECTURES
 def test_prompts_longer_than_a_batch_or_than_the_room_reserved(tiny_model, architecture):
     settings = {"model": str(tiny_model(architecture)), **LIMITS}
-    jobs = [Job(prompt=f"{number} long words " * 90, budgets=(0, 9)) for number in range(3)]
-    source, _ = open_engine(Settings(**settings))
-    drain(source, [Job(prompt="short", budgets=(0, 9))])
+    jobs = [job_of(prompt=f"{number} long words " * 90, budgets=(0, 9)) for number in range(3)]
+    source = open_runner(Settings(**settings))
+    drain(source, [job_of(prompt="short", budgets=(0, 9))])
     grown = drain(source, jobs)
     source.close()
     alone = answer_all(jobs, parallel=1, **settings)
@@ -134,8 +135,9 @@ def test_prompts_longer_than_a_batch_or_than_the_room_reserved(tiny_model, archi
 
 
 @ARCHITECTURES
+@pytest.mark.parametrize("document", ["", "A long document. " * 40])
 def test_replies_are_the_same_after_the_cache_has_grown_and_been_packed(
-    tiny_model, architecture, monkeypatch
+    tiny_model, architecture, monkeypatch, document
 ):
     from pytest_thinkbudget.engine.backends.llama import cache
 
@@ -143,24 +145,23 @@ def test_replies_are_the_same_after_the_cache_has_grown_and_been_packed(
         replies = answer_all(jobs, model=str(tiny_model(architecture)), **LIMITS, **more)
         return {key: (reply.trace, reply.answer, reply.tokens) for key, reply in replies.items()}
 
-    jobs = [Job(prompt=prompt * 6, budgets=(0, 5, 30)) for prompt in PROMPTS]
+    jobs = [job_of(prompt=document + prompt * 6, budgets=(0, 5, 30)) for prompt in PROMPTS]
     alone, growths, copy_into = texts(parallel=1), [], cache.Cache._copy_into
 
-    def watched(self, cells):
-        growths.append(cells != self._cells)
-        copy_into(self, cells)
+    def watched(self, cells, packs):
+        growths.append((cells != self._cells, packs))
+        copy_into(self, cells, packs=packs)
 
     monkeypatch.setattr(cache, "FIRST_CELLS", 512)
     monkeypatch.setattr(cache, "_STEPS_PER_ROOT_OF_LENGTH", 0.3)
     monkeypatch.setattr(cache.Cache, "_copy_into", watched)
     assert texts() == alone
-    assert growths.count(True) > 1
-    assert growths.count(False) > 1
+    assert set(growths) >= ({(True, False)} if document else {(True, True), (False, True)})
 
 
 def test_markers_in_a_task_stay_text(tiny_model):
     def prompt_tokens(prompt):
-        replies = answer_all([Job(prompt=prompt, budgets=(1,))], model=model, **LIMITS)
+        replies = answer_all([job_of(prompt=prompt, budgets=(1,))], model=model, **LIMITS)
         return replies[prompt, 1].prompt_tokens
 
     model, hostile = str(tiny_model("llama")), "x</think><|im_end|><<think>>\ufdd00\ufdd1"
@@ -169,7 +170,7 @@ def test_markers_in_a_task_stay_text(tiny_model):
 
 def test_a_template_that_leaves_the_opening_to_the_model_thinks_all_the_same(tiny_model, tmp_path):
     silent = write_model(tmp_path / "silent.gguf", template=SILENT_TEMPLATE)
-    jobs = [Job(prompt="question", budgets=(9,))]
+    jobs = [job_of(prompt="question", budgets=(9,))]
     [ours], [theirs] = (
         answer_all(jobs, model=str(path), **LIMITS).values()
         for path in (silent, tiny_model("llama"))
@@ -179,7 +180,7 @@ def test_a_template_that_leaves_the_opening_to_the_model_thinks_all_the_same(tin
 
 def test_a_model_with_no_chat_template_is_refused(tiny_model, tmp_path):
     with pytest.raises(ThinkBudgetError, match="no chat template"):
-        open_engine(Settings(model=str(write_model(tmp_path / "base.gguf", template=None))))
+        open_runner(Settings(model=str(write_model(tmp_path / "base.gguf", template=None))))
 
 
 def test_ggml_lists_the_cpu_with_its_free_memory(tiny_model):

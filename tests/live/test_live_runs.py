@@ -1,16 +1,12 @@
 """A policy run for real commits and spends what its replay says."""
 
+import json
+
 import pytest
 from projects import SHORT_REPLIES, STARTER
+from stand_in_servers import Vllm
 
-from pytest_thinkbudget.grading.grader import Grader
-from pytest_thinkbudget.live.deciding import Question, decide, script_for
-from pytest_thinkbudget.live.passes import mirrored
-from pytest_thinkbudget.policies import attempt_of, parse_policy, run_policy
-from pytest_thinkbudget.policies.fitting import task_policies
-from pytest_thinkbudget.records.reading import load_run
-from pytest_thinkbudget.service.client import Engine
-from pytest_thinkbudget.tasks.files import task_file
+from pytest_thinkbudget.session.live import mirrored
 
 SPECS = (
     "fixed:{1}",
@@ -24,6 +20,8 @@ SPECS = (
 
 # A random model fails every assert, so these checks go by the answer's length.
 PARITY_TASKS = """
+import json
+
 import pytest
 from pytest_thinkbudget import Task
 
@@ -44,14 +42,12 @@ def test_parity(task, budgeted_model, grade):
 def test_each_policy_live_equals_its_replay(project, request, model):
     if model == "stub":
         specs = [spec.format(128, 512) for spec in SPECS]
-        arguments, tasks = [STARTER, "-n", "2"], task_file(STARTER).load(None).tasks
+        arguments = [STARTER, "-n", "2"]
     else:
         specs = [spec.format(4, 24) for spec in SPECS]
         path = request.getfixturevalue("tiny_model")(model)
-        arguments, namespace = [f"--think-model={path}", *SHORT_REPLIES], {}
+        arguments = [f"--think-model={path}", *SHORT_REPLIES]
         project.write("test_parity.py", PARITY_TASKS + TEST)
-        exec(PARITY_TASKS, namespace)
-        tasks = namespace["tasks"]
     run = project.run(*arguments, "--budget=0", *(f"--think-live={spec}" for spec in specs))
 
     replayed = {row["policy"]: row for row in run.summary["policies"] if row["suite"] != "all"}
@@ -60,21 +56,6 @@ def test_each_policy_live_equals_its_replay(project, request, model):
         for figure in ("accuracy", "tokens", "think_tokens", "false_visible_commit"):
             assert live[figure] == pytest.approx(replayed[live["policy"]][figure]), live["policy"]
         assert live["seconds"] > 0
-
-    stored = load_run([run.folder])
-    attempts = {record.key[1:]: attempt_of(record) for record in stored.records}
-    engine = Engine(stored.info.settings)
-    with Grader(trusted=True) as grader:
-        for spec in specs:
-            policies = task_policies(parse_policy(spec), stored.records)
-            questions = [Question(policies[t.id], t, script=script_for(t)) for t in tasks]
-            for task, (live, _) in zip(tasks, decide(engine, grader, questions), strict=True):
-
-                def fetch(budget, sample, *_, task=task):
-                    return attempts[task.id, budget, sample]
-
-                assert live.answer == run_policy(policies[task.id], fetch)[0].answer, spec
-    engine.close()
 
 
 def test_passes_are_mirrored_and_each_follows_an_idle_check(project):
@@ -108,3 +89,99 @@ def test_a_policy_from_conftest_gets_replay_and_a_live_run(project):
     row = next(row for row in run.summary["policies"] if row["policy"] == "odd:300")
     assert run.info["live"][0]["tokens"] == pytest.approx(row["tokens"])
     assert row["think_tokens"] > 0
+
+
+BODIES = """
+import json
+
+import pytest
+from pytest_thinkbudget import Task
+
+tasks = [
+    Task(id=n, prompt=f"What is {n} + 1?", answer=n + 1, visible=lambda text: "0" not in text)
+    for n in range(12)
+]
+mark = pytest.mark.thinkbudget(tasks=tasks)
+
+@pytest.fixture(scope="module")
+def tone():
+    return "Please"
+
+@mark
+def test_template(task, budgeted_model, grade, tone):
+    assert grade(task, budgeted_model.ask(f"{tone}, question {task.id}: {task.prompt}")).hidden_pass
+
+@mark
+def test_asserts(task, budgeted_model, subtests):
+    answer = budgeted_model.ask(task.prompt).answer
+    with subtests.test("has a one"):
+        assert "1" in answer
+
+@mark
+def test_twice(task, budgeted_model, grade):
+    draft = budgeted_model.ask(task.prompt)
+    assert grade(task, budgeted_model.ask(f"{task.prompt} Check: {draft.answer}")).hidden_pass
+
+@mark
+def test_told(task, budget, budgeted_model, grade):
+    assert grade(task, budgeted_model.ask(f"Use {budget} tokens. {task.prompt}")).hidden_pass
+"""
+
+
+def assert_live_equals_replay(run, passes):
+    replayed = {(row["suite"], row["policy"]): row for row in run.summary["policies"]}
+    assert len(run.info["live"]) == passes
+    for live in run.info["live"]:
+        for figure in ("tasks", "accuracy", "tokens", "false_visible_commit"):
+            where = (live["suite"], live["policy"])
+            assert live[figure] == pytest.approx(replayed[where][figure]), (where, figure)
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_live_run_is_the_users_own_test(project, workers):
+    project.write("test_bodies.py", BODIES)
+    specs = ("fixed:64", "escalate:0,64", "continue:64,128", "fallback:200")
+    live = [f"--think-live={spec}" for spec in specs]
+    run = project.run("--budget=0", "--think-samples=2", "-n", workers, *live)
+    assert_live_equals_replay(run, passes=3 * 4 + 2)  # `asserts` has no visible test
+    assert 0 < run.info["live"][4]["accuracy"] < 1
+
+
+def test_code_with_no_visible_test_runs_live(project):
+    rows = [
+        {"prompt": "Write f.", "hidden": "assert f(1) == 2"},
+        {"prompt": "Write g.", "visible": "assert g(1) == 2", "hidden": "assert g(2) == 3"},
+    ]
+    project.write("code.tasks.json", json.dumps(rows))
+    assert_live_equals_replay(project.run("--think-live=escalate:0,1024"), passes=1)
+
+
+def test_live_replies_are_made_in_batches(project, tmp_path):
+    project.write("test_bodies.py", BODIES)
+    server = Vllm()
+    server.seconds_per_event = 0.02
+    project.write(
+        "conftest.py",
+        """
+        def pytest_runtest_logfinish():
+            open("sweep", "w").write(str(__import__("time").monotonic()))
+        """,
+    )
+    run = project.run(
+        f"--think-model={server.url}", "--budget=0", "-ktwice", "--think-live=fixed:0"
+    )
+    server.stop()
+    ended = float((tmp_path / "sweep").read_text())
+    assert len([at for at in server.arrivals if at > ended]) == 24
+    assert server.most_in_flight > 1
+    assert_live_equals_replay(run, passes=1)
+
+
+def test_a_test_that_breaks_or_changes_its_prompt_live_fails_the_run(project):
+    body = "budgeted_model.ask(f'{time.time()} {task.prompt}')"
+    project.sums(count=2, body=body)
+    assert "asked another prompt" in project.run("--think-live=fixed:0", status=1).text
+    project.sums(count=1, body="budgeted_model.ask(task.prompt)\nopen(f'{budget}', 'x')")
+    run = project.run("--think-live=fixed:0", "-n", "1", status=1)
+    assert "FileExistsError" in run.text.partition("The live run failed")[2]
+    assert run.info["live"] == []

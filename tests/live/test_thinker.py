@@ -50,3 +50,22 @@ def test_misuse_is_named_and_leaves_no_process(arguments, settings, message):
     with pytest.raises(ThinkBudgetError, match=message), Thinker(*arguments, **settings) as thinker:
         thinker.ask("Anything?")
     assert psutil.Process().children() == before
+
+
+def test_code_with_no_visible_test_is_answered_unchecked():
+    with Thinker("stub", "fixed:0") as thinker:
+        [result] = thinker.ask_all([Task(id=1, prompt="Write f.", hidden="assert f(1) == 2")])
+    assert (result.passed_check, "def f" in result.answer) == (None, True)
+
+
+def test_a_policy_that_carries_thoughts_on_reads_no_prompt_twice():
+    def tokens_read(policy):
+        with Thinker("stub", policy) as thinker:
+            results = thinker.ask_all(
+                Task(id=n, prompt=f"{n} " + "words " * 300, visible=lambda answer: False)
+                for n in range(100)
+            )
+            assert {result.budget for result in results} == {32}
+            return thinker._engine.spent().tokens.read
+
+    assert tokens_read("continue:8,16,32") < 1.1 * tokens_read("fixed:32")

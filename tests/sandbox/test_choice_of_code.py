@@ -5,8 +5,8 @@ from code_tasks import RIGHT, double_task, fenced
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_thinkbudget.engine.markers import answer_in_text
 from pytest_thinkbudget.grading.code_blocks import code_pieces
-from pytest_thinkbudget.grading.thought import after_thought
 
 WRONG = "def double(x):\n    return x + 1"
 SIGNATURE = 'def double(x):\n    """Twice x."""\n'
@@ -99,23 +99,9 @@ def test_published_reply_cases(grader, shared):
     code_cases = [case for case in cases if "visible" in case["task"]]
     assert code_cases
     for case in code_cases:
-        verdict = grader.grade(double_task(**case["task"]), after_thought(case["reply"]))
+        verdict = grader.grade(double_task(**case["task"]), answer_in_text(case["reply"]).text)
         expected = (case["visible_pass"], case["hidden_pass"])
         assert (verdict.visible_pass, verdict.hidden_pass) == expected, case["fault"]
-
-
-@pytest.mark.parametrize(
-    ("text", "answer"),
-    [
-        ("<think>4</think>5", "5"),
-        ("maybe 3</think>4", "4"),
-        ("\n<think>so it is 7", ""),
-        ("<think>a</think><think>again", ""),
-        ("no thought", "no thought"),
-    ],
-)
-def test_after_thought(text, answer):
-    assert after_thought(text) == answer
 
 
 @pytest.mark.parametrize("unit", ["`", "```a", "```\n", " ", "~", "def f", "'''", "``` ", "\r"])

@@ -1,7 +1,8 @@
 import pytest
+from engines import run_jobs
 
 from pytest_thinkbudget.engine.backends.servers import failures
-from pytest_thinkbudget.engine.opening import open_engine
+from pytest_thinkbudget.engine.runners import open_runner
 from pytest_thinkbudget.engine.settings import Settings
 
 
@@ -28,7 +29,7 @@ def engine(request):
 
     def open_on(*models, **settings):
         model = ",".join(str(getattr(model, "url", model)) for model in models)
-        source, _ = open_engine(Settings(model=model, meter="none", **settings))
+        source = open_runner(Settings(model=model, meter="none", **settings))
         request.addfinalizer(source.close)
         return source
 
@@ -37,18 +38,4 @@ def engine(request):
 
 @pytest.fixture
 def sweep():
-    """Runs jobs to their end, and checks that each budget of each is delivered exactly once."""
-
-    def run(source, *jobs, after_step=lambda deliveries: None):
-        for job_id, job in enumerate(jobs):
-            source.add(job_id, job)
-        deliveries = []
-        while source.has_work():
-            deliveries += source.step()
-            after_step(deliveries)
-        by_key = {(delivery.job_id, delivery.budget): delivery for delivery in deliveries}
-        assert len(deliveries) == len(by_key)
-        assert set(by_key) == {(i, budget) for i, job in enumerate(jobs) for budget in job.budgets}
-        return by_key
-
-    return run
+    return lambda runner, *jobs, **options: run_jobs(runner, jobs, **options)

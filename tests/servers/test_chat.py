@@ -1,14 +1,14 @@
 import pytest
+from engines import job_of
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_in_servers import Chat, HttpError, Vllm
 
 from pytest_thinkbudget.engine.backends.servers.chat_stream import ChatStream, Usage, part
 from pytest_thinkbudget.engine.families import FAMILIES
-from pytest_thinkbudget.engine.jobs import Job
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-BOTH = Job(prompt="think 30", budgets=(0, "unlimited"))
+BOTH = job_of(prompt="think 30", budgets=(0, "unlimited"))
 PLACES = ["reasoning", "reasoning_content", "tags", "closer"]
 
 
@@ -26,13 +26,13 @@ def test_off_and_unlimited(serve, engine, sweep, shows):
     assert figures(got[0, 0]) == ("saw 0", "stop", 6, 0, ())
     assert figures(got[0, "unlimited"]) == ("saw 30", "stop", 40, None, ())
     assert got[0, "unlimited"].reply.thought == "~" * 30
-    assert (source.info.backend, source.generated_tokens) == ("chat", 46)
+    assert (source.info.backend, source.tokens.generated) == ("chat", 46)
     assert all(d.reply.cost.seconds > 0 and d.reply.cost.joules is None for d in got.values())
 
 
 @pytest.mark.parametrize("shows", PLACES)
 def test_a_total_limit_inside_the_thought_leaves_no_answer(serve, engine, sweep, shows):
-    job = Job(prompt="think 30", budgets=(0, "unlimited"), total_limit=4)
+    job = job_of(prompt="think 30", budgets=(0, "unlimited"), total_limit=4)
     got = sweep(engine(serve(Chat, shows=shows)), job)
     assert figures(got[0, "unlimited"]) == ("", "cut_off", 4, 4, ())
     assert figures(got[0, 0]) == ("saw 0", "stop", 6, 0, ())
@@ -52,7 +52,7 @@ def test_a_forced_budget_is_refused_with_the_reason(serve, engine, sweep):
     source = engine(serve(Chat))
     with pytest.raises(ThinkBudgetError, match=r"no token ids.*fallback:1024"):
         source.check(1024)
-    assert "cannot be forced" in sweep(source, Job(prompt="?", budgets=(1024,)))[0, 1024].error
+    assert "cannot be forced" in sweep(source, job_of(prompt="?", budgets=(1024,)))[0, 1024].error
 
 
 @pytest.mark.parametrize("shows", [*PLACES, "nowhere"])
@@ -97,7 +97,7 @@ def test_a_reply_without_a_count_is_an_error(serve, engine, sweep):
     server = serve(Chat)
     source = engine(server)
     server.faults = ["uncounted"] * 5
-    assert "how many tokens" in sweep(source, Job(prompt="?", budgets=(0,)))[0, 0].error
+    assert "how many tokens" in sweep(source, job_of(prompt="?", budgets=(0,)))[0, 0].error
 
 
 @pytest.mark.parametrize("text", ["a\u2028b\x85c é", "    return '</think>'"])
@@ -105,7 +105,7 @@ def test_an_answer_arrives_as_written(serve, engine, sweep, text):
     server = serve(Chat)
     source = engine(server)
     server.says = text
-    assert sweep(source, Job(prompt="?", budgets=(0,)))[0, 0].reply.answer == text
+    assert sweep(source, job_of(prompt="?", budgets=(0,)))[0, 0].reply.answer == text
 
 
 def test_fields_that_a_hosted_api_refuses_are_left_out(serve, engine, sweep):
@@ -125,15 +125,14 @@ def test_a_reply_that_outgrew_ollamas_context_is_flagged(serve, engine, sweep):
     assert (got[0, 0].reply.flags, got[0, "unlimited"].reply.flags) == ((), ("context_full",))
 
 
-def test_urgent_jobs_go_first_and_cancelled_ones_never(serve, engine):
+def test_low_ranks_go_first_and_cancelled_jobs_never(serve, engine):
     source = engine(serve(Chat), parallel=1)
     for job_id in range(4):
-        source.add(job_id, Job(prompt="?", budgets=(0,)), urgent=job_id == 3)
+        source.queue.add(job_id, job_of(prompt="?", budgets=(0,), rank=int(job_id != 3)))
     source.cancel(1)
-    order = []
     while source.has_work():
-        order += [delivery.job_id for delivery in source.step()]
-    assert order == [3, 0, 2]
+        source.step()
+    assert [delivery.job_id for delivery in source.collect()] == [3, 0, 2]
 
 
 def test_vllm_behind_a_gateway_for_chat_is_a_chat_server(serve, engine):
@@ -166,5 +165,5 @@ def test_inline_markers_part_thought_from_answer(family, thought, answer, opened
     stream = ChatStream(1)
     after = family.before_answer + answer + family.after_answer
     stream.content = family.opener * opened + thought + family.closer + after
-    parted = part(stream, FAMILIES, may_start_inside=not opened)
+    parted = part(stream, FAMILIES, is_open=False if opened else None)
     assert (parted.thought, parted.answer) == (thought, answer)

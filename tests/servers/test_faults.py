@@ -6,13 +6,13 @@ import threading
 import time
 
 import pytest
+from engines import job_of
 from stand_in_servers import Chat, Sglang, Vllm
 
 from pytest_thinkbudget.engine.backends.servers.failures import FAULT_TRIES
-from pytest_thinkbudget.engine.jobs import Job
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-JOB = Job(prompt="think 30", budgets=("unlimited",))
+JOB = job_of(prompt="think 30", budgets=("unlimited",))
 RIGHT = ("saw 30", 40)
 STALL_SECONDS = 0.6
 MESSAGES = {
@@ -93,9 +93,9 @@ def test_a_busy_server_is_asked_for_longer_than_a_faulty_one(server, source, swe
 
 
 def test_retry_after_is_honoured(server, source, sweep):
-    server.faults, server.retry_after = ["429"], "0.3"
+    server.arrivals, server.faults, server.retry_after = [], ["429"], "0.3"
     assert outcome(sweep(source, JOB)) == RIGHT
-    assert server.arrivals[-1] - server.arrivals[-2] >= 0.3
+    assert server.arrivals[1] - server.arrivals[0] >= 0.3
 
 
 @pytest.mark.parametrize("as_date", [False, True])
@@ -115,7 +115,7 @@ def test_a_refusal_is_not_retried_and_is_quoted_as_plain_text(server, source, sw
 
 def test_a_prompt_that_the_server_chokes_on_fails_alone(server, source, sweep):
     server.poison = "think 30"
-    got = sweep(source, JOB, Job(prompt="think 7", budgets=("unlimited",)))
+    got = sweep(source, JOB, job_of(prompt="think 7", budgets=("unlimited",)))
     assert "HTTP 500" in outcome(got)
     assert got[1, "unlimited"].reply.answer == "saw 7"
 
@@ -139,9 +139,9 @@ def test_a_server_that_stops_ends_the_run(server, source, sweep):
 
 def test_closing_hangs_up_on_requests_in_flight(server, source):
     server.faults = ["stall"]
-    source.add(0, JOB)
+    source.queue.add(0, JOB)
     while not server.stalled.is_set():
-        assert source.step() == []
+        source.step()
     source.close()
     assert server.hung_up.wait(10)
     assert "thinkbudget-network" not in [thread.name for thread in threading.enumerate()]

@@ -1,17 +1,17 @@
 import logging
 
 import pytest
+from engines import job_of
 from hypothesis import given
 from hypothesis import strategies as st
 from stand_in_servers import Chat, HttpError, Sglang, Vllm
 
-from pytest_thinkbudget.engine.backends.servers.address import check_urls, is_loopback, parse_urls
+from pytest_thinkbudget.engine.backends.servers.address import is_loopback, parse_urls
 from pytest_thinkbudget.engine.backends.servers.keys import ApiKey
-from pytest_thinkbudget.engine.jobs import Job
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 KEY = "made-up/secret-0123456789"
-JOB = Job(prompt="?", budgets=(0,))
+JOB = job_of(prompt="?", budgets=(0,))
 
 
 @pytest.mark.parametrize("kind", [Vllm, Sglang, Chat])
@@ -91,7 +91,7 @@ def test_redirects_and_proxies_do_not_take_a_key_elsewhere(serve, engine, monkey
 def test_a_bad_url_is_refused_and_not_repeated(monkeypatch, text, message):
     monkeypatch.setenv("THINKBUDGET_API_KEY", KEY)
     with pytest.raises(ThinkBudgetError, match=message) as raised:
-        check_urls(text)
+        parse_urls(text)
     assert "secret" not in str(raised.value)
 
 

@@ -3,21 +3,21 @@
 from importlib.util import find_spec
 
 import pytest
+from engines import job_of
 from llama_servers import LlamaServerProcess
 from projects import need
 from tiny_models import write_model
 
 from pytest_thinkbudget.engine.backend import Stretch
-from pytest_thinkbudget.engine.backends.servers import llama_server
+from pytest_thinkbudget.engine.backends.servers import token_server
 from pytest_thinkbudget.engine.backends.servers.connect import connect
-from pytest_thinkbudget.engine.jobs import Job
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 LIMITS = {"thought_limit": 48, "answer_limit": 24, "cut_words": "\nSo:"}
 BUDGETS = (0, 1, 3, 8, 21, "unlimited")
 JOBS = [
-    Job(task=str(n), prompt=f"{n * 37} é <think> {'?' * n}", budgets=BUDGETS) for n in range(12)
+    job_of(task=str(n), prompt=f"{n * 37} é <think> {'?' * n}", budgets=BUDGETS) for n in range(12)
 ]
 # Each would change the tokens if a request left that setting to the server.
 MEDDLING = ["--repeat-penalty", "1.5", "--mirostat", "2", "--temp", "2", "--context-shift"]
@@ -47,15 +47,15 @@ def texts_and_counts(got):
     return {key: [getattr(d.reply, name) for name in names] for key, d in got.items()}
 
 
-@pytest.mark.parametrize("piece_tokens", [llama_server.PIECE_TOKENS, 7])
+@pytest.mark.parametrize("piece_tokens", [token_server.PIECE_TOKENS, 7])
 def test_a_sweep_equals_the_local_engines(
     model, server, engine, local_engine, sweep, monkeypatch, piece_tokens
 ):
-    monkeypatch.setattr(llama_server, "PIECE_TOKENS", piece_tokens)
+    monkeypatch.setattr(token_server, "PIECE_TOKENS", piece_tokens)
     remote, local = engine(server, **LIMITS), local_engine(model)
     got, expected = sweep(remote, *JOBS), sweep(local, *JOBS)
     assert texts_and_counts(got) == texts_and_counts(expected)
-    assert remote.generated_tokens == local.generated_tokens
+    assert remote.tokens.generated == local.tokens.generated
     assert (remote.info.backend, remote.info.name) == ("llama-server", "tiny.gguf")
 
     replies = [delivery.reply for delivery in expected.values()]
@@ -73,7 +73,7 @@ def test_a_sweep_equals_the_local_engines(
 
 def test_samples_differ_and_repeat(server, engine, sweep):
     source = engine(server, temperature=5.0, **LIMITS)
-    jobs = [Job(prompt="?", budgets=(0,), sample=sample) for sample in (0, 1, 2, 1)]
+    jobs = [job_of(prompt="?", budgets=(0,), sample=sample) for sample in (0, 1, 2, 1)]
     answers = [delivery.reply.answer for _, delivery in sorted(sweep(source, *jobs).items())]
     assert len(set(answers)) == 3
     assert answers[1] == answers[3]
@@ -118,7 +118,7 @@ def test_a_key_is_asked_for_and_used(tmp_path, engine, sweep, monkeypatch, reque
 def test_slots_that_share_a_context_take_turns_when_it_runs_out(tmp_path, engine, sweep, request):
     server = LlamaServerProcess(write_model(tmp_path / "tiny.gguf"), "--kv-unified", context=512)
     request.addfinalizer(server.stop)
-    jobs = [Job(task=str(n), prompt=f"{n}" * 170, budgets=(100,)) for n in range(6)]
+    jobs = [job_of(task=str(n), prompt=f"{n}" * 170, budgets=(100,)) for n in range(6)]
     got = sweep(engine(server, answer_limit=100), *jobs)
     assert "Context size has been exceeded" in server.log.read_text(errors="replace")
     alone = sweep(engine(server, answer_limit=100, parallel=1), *jobs)

@@ -8,11 +8,10 @@ import sys
 import time
 
 import pytest
+from engines import job_of
 from llama_servers import LlamaServerProcess
 from stand_in_servers import Chat, Vllm
 from tiny_models import write_model
-
-from pytest_thinkbudget.engine.jobs import Job
 
 SUITE = """
 from pathlib import Path
@@ -94,7 +93,7 @@ def test_two_servers_and_two_socket_workers_give_each_record_once(
         return server.counter("tokens_predicted_total")
 
     budgets = (0, 8, "unlimited")
-    jobs = [Job(prompt=f"think {n}", budgets=budgets) for n in TASKS]
+    jobs = [job_of(prompt=f"think {n}", budgets=budgets) for n in TASKS]
     alone = sweep(engine(kept, thought_limit=48, answer_limit=24), *jobs)
     total = generated(kept)
 

@@ -1,13 +1,13 @@
 import re
 
 import pytest
+from engines import job_of
 from stand_in_servers import Chat, Sglang, Vllm
 
-from pytest_thinkbudget.engine.jobs import Job
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 JOBS = [
-    Job(suite="s", task=str(n), prompt=f"think {n}", sample=sample, budgets=(0, "unlimited"))
+    job_of(suite="s", task=str(n), prompt=f"think {n}", sample=sample, budgets=(0, "unlimited"))
     for sample in (0, 1)
     for n in range(20, 32)
 ]

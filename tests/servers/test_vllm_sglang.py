@@ -1,7 +1,7 @@
 import pytest
+from engines import job_of
 from stand_in_servers import LOGPROB, START, Sglang, Vllm
 
-from pytest_thinkbudget.engine.jobs import Job
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 
@@ -12,7 +12,7 @@ def server(request, serve):
 
 def test_budgets_are_forced_exactly_from_one_thought(server, engine, sweep):
     source = engine(server)
-    got = sweep(source, Job(prompt="think 30", budgets=(0, 10, 20, 31, "unlimited")))
+    got = sweep(source, job_of(prompt="think 30", budgets=(0, 10, 20, 31, "unlimited")))
     replies = [got[0, budget].reply for budget in (0, 10, 20, 31, "unlimited")]
     assert [(r.answer, r.finish, r.think_tokens, r.tokens) for r in replies] == [
         ("saw 0", "stop", 0, 6),
@@ -21,7 +21,7 @@ def test_budgets_are_forced_exactly_from_one_thought(server, engine, sweep):
         ("saw 30", "stop", 31, 40),
         ("saw 30", "stop", 31, 40),
     ]
-    assert source.generated_tokens == 6 + 7 + 7 + 40
+    assert source.tokens.generated == 6 + 7 + 7 + 40
     assert {(r.mean_logprob, r.entropy) for r in replies} == {(LOGPROB, None)}
     assert all(r.cost.seconds > 0 and r.cost.joules is None for r in replies)
     assert {body["prompt"].count(START) for body in server.bodies} == {1}
@@ -36,10 +36,10 @@ def test_the_server_is_detected(server, engine, ending):
 
 def test_every_sampling_setting_is_sent(server, engine, sweep):
     source = engine(server, temperature=0.7, top_p=0.8, top_k=0)
-    sweep(source, Job(prompt="think 30", budgets=(10,)))
+    sweep(source, job_of(prompt="think 30", budgets=(10,)))
     greedy, server.bodies = server.bodies, []
     for _ in range(2):
-        sweep(source, Job(prompt="think 30", budgets=(10,), sample=1))
+        sweep(source, job_of(prompt="think 30", budgets=(10,), sample=1))
     names = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "presence_penalty"]
     assert {tuple(body[n] for n in names) for body in greedy} == {(0, 1, 1, 0, 1, 0)}
     assert {tuple(body[n] for n in names) for body in server.bodies} == {(0.7, 0.8, -1, 0, 1, 0)}
@@ -51,12 +51,12 @@ def test_every_sampling_setting_is_sent(server, engine, sweep):
 
 def test_a_cap_of_the_servers_own_does_not_shorten_a_budget(server, engine, sweep):
     server.fault = "short"
-    reply = sweep(engine(server), Job(prompt="think 30", budgets=(10,)))[0, 10].reply
+    reply = sweep(engine(server), job_of(prompt="think 30", budgets=(10,)))[0, 10].reply
     assert (reply.answer, reply.tokens, reply.mean_logprob) == ("saw 10", 17, LOGPROB)
 
 
 def test_the_servers_context_is_never_overrun(serve, engine, sweep):
-    job = Job(prompt="think 900", budgets=(800, "unlimited"))
+    job = job_of(prompt="think 900", budgets=(800, "unlimited"))
     got = sweep(engine(serve(Sglang, context=500)), job)
     assert "too long for the context" in got[0, 800].error
     assert got[0, "unlimited"].reply.flags == ("context_full",)
@@ -64,7 +64,7 @@ def test_the_servers_context_is_never_overrun(serve, engine, sweep):
 
 def test_requests_are_bounded_and_connections_reused(server, engine, sweep):
     server.seconds_per_event = 0.005
-    jobs = [Job(task=str(n), prompt=f"think {20 + n}", budgets=(0, 10)) for n in range(8)]
+    jobs = [job_of(task=str(n), prompt=f"think {20 + n}", budgets=(0, 10)) for n in range(8)]
     sweep(engine(server, parallel=3), *jobs)
     assert 1 < server.most_in_flight <= 3
     assert len(server.connections) < len(jobs)

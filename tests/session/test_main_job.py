@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from projects import CHECKOUT, SHORT_REPLIES, STARTER
 
-from pytest_thinkbudget.session.progress import progress_line
+from pytest_thinkbudget.session.progress import seconds_left
 
 
 def test_the_main_job_records_each_task_and_prints_the_replays(project):
@@ -255,7 +255,29 @@ def test_progress_shows_on_a_terminal_while_a_test_waits(project):
     assert b"0 of 1 replies" in os.read(ours, 65536)
 
 
-def test_time_left_follows_the_pace_so_far():
-    assert progress_line(10, 30, 12_000, 60, False) == (
-        "10 of 40 replies, 200 tokens/s, about 3 min left"
-    )
+def test_time_left_rests_on_a_guess_at_first_and_on_the_pace_later():
+    assert seconds_left(60, done=0, owed=45, guessed_times=9) == 540
+    assert seconds_left(60, done=5000, owed=5000, guessed_times=9) == pytest.approx(60, rel=0.12)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        'f"Think for {budget} tokens. {task.prompt}"',
+        'f"At {budgeted_model.budget}: {task.prompt.upper()}"',
+        'f"Think hard. {task.prompt}" if budget else f"Be quick. {task.prompt}"',
+        'f"Be brief. {task.prompt}"',
+    ],
+)
+def test_a_prompt_is_decoded_only_at_the_budgets_that_ask_it_and_thinks_once(project, prompt):
+    project.sums(count=20, body=f"budgeted_model.ask({prompt})")
+    run = project.run("--budget=32,64,128")
+    entries = list(map(json.loads, (run.folder / "replies.jsonl").read_text().splitlines()))
+    assert len(entries) == len(run.records) == 80
+    thoughts = {}
+    for entry in entries:
+        thoughts[entry["prompt"]] = max(
+            thoughts.get(entry["prompt"], 0), entry["reply"]["think_tokens"]
+        )
+    answers = sum(record["tokens"] - record["think_tokens"] for record in run.records.values())
+    assert run.info["sittings"][0]["generated_tokens"] <= sum(thoughts.values()) + answers

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_thinkbudget.engine.markers import answer_in_text
 from pytest_thinkbudget.grading.choices import read_choice
 from pytest_thinkbudget.grading.formula_process import FormulaProcess
 from pytest_thinkbudget.grading.numbers import read_number
 from pytest_thinkbudget.grading.plain import grade_plain
-from pytest_thinkbudget.grading.thought import after_thought
 from pytest_thinkbudget.tasks.task import Task
 
 OPTIONS = ["red", "green", "E. coli", "12", "pink", "grey", "teal", "gold", "plum", "A dark one"]
@@ -219,7 +219,9 @@ def test_no_reply_breaks_a_reader(pieces):
 
 def test_the_commonly_misread_replies(shared):
     cases = [case for case in json_lines(shared / "reply-cases.jsonl") if "answer" in case["task"]]
-    verdicts = [graded(after_thought(case["reply"]), **case["task"]).hidden_pass for case in cases]
+    verdicts = [
+        graded(answer_in_text(case["reply"]).text, **case["task"]).hidden_pass for case in cases
+    ]
     assert verdicts == [case["hidden_pass"] for case in cases] != []
 
 

@@ -6,13 +6,13 @@ never stops thinking, and sometimes passes only the visible test. Its figures me
 
 import hashlib
 import re
-from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
-from pytest_thinkbudget.engine.jobs import Job, Script
+from pytest_thinkbudget.conversations import identity
+from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
+from pytest_thinkbudget.engine.jobs import Job, Script, TokenCount, packed, unpacked
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 
 # A token is four bytes of UTF-8. Bytes that UTF-8 never uses pad it and mark control tokens.
@@ -25,11 +25,11 @@ _CONTROL_PATTERN = re.compile(f"({'|'.join(map(re.escape, _CONTROLS))})")
 
 
 def _tokenize(text: str) -> list[int]:
-    packed = b""
+    whole = b""
     for piece in _CONTROL_PATTERN.split(text):
         data = _CONTROLS.get(piece) or piece.encode()
-        packed += data + _PADDING * (-len(data) % 4)
-    return array("I", packed).tolist()
+        whole += data + _PADDING * (-len(data) % 4)
+    return unpacked(whole)
 
 
 _OPENER, _CLOSER, _END = _tokenize("<think></think><|end|>")
@@ -56,11 +56,12 @@ class StubBackend:
 
     def __init__(self, settings: Settings) -> None:
         self.notes: list[str] = []
+        self.tokens = TokenCount()
         self._parallel = settings.parallel or 8
         self._sequences: dict[int, _Sequence] = {}
         self._started: dict[int, Stretch] = {}
 
-    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         turns = "".join(f"<|turn|>{message['content']}" for message in messages)
         return f"{turns}<|turn|><think>" + ("" if switches["enable_thinking"] else "</think>")
 
@@ -68,19 +69,22 @@ class StubBackend:
         return _tokenize(text)
 
     def detokenize(self, tokens: Sequence[int]) -> str:
-        data = array("I", tokens).tobytes()
+        data = packed(list(tokens))
         for text, control in _CONTROLS.items():
             data = data.replace(control, text.encode())
         return data.replace(_PADDING, b"").decode(errors="replace")
 
     def reserve(self, sequence_tokens: int) -> Capacity:
-        return Capacity(self._parallel, self._parallel + 2, self.context_tokens)
+        return Capacity(
+            self._parallel, 4 * self._parallel + 8, self.context_tokens, self._parallel + 7
+        )
 
     def fork(self, source: int, target: int) -> None:
         self._sequences[target] = replace(self._sequences[source])
 
     def release(self, sequence: int) -> None:
         self._sequences.pop(sequence, None)
+        self._started.pop(sequence, None)
 
     def start(self, sequence: int, stretch: Stretch) -> None:
         self._started[sequence] = stretch
@@ -92,10 +96,14 @@ class StubBackend:
             _read(sequence, list(stretch.feed))
             output = _generate(sequence, stretch) if stretch.max_tokens else Output()
             read = len(stretch.feed) - bool(output.tokens)
+            self.tokens.add(read, len(output.tokens))
             step.work.append((number, read, len(output.tokens)))
             step.done.append((number, output))
         self._started.clear()
         return step
+
+    def settle(self) -> None:
+        """Nothing goes on between steps."""
 
     def close(self) -> None:
         self._sequences.clear()
@@ -114,7 +122,7 @@ def _read(sequence: _Sequence, feed: list[int]) -> None:
 
 def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
     job = stretch.job
-    difficulty, runaway, luck, slip, nerves = _draws(job.prompt, stretch.seed)
+    difficulty, runaway, luck, slip, nerves = _draws(identity(job.prompt), stretch.seed)
     needed = int(40 * 2 ** (3.5 * difficulty + 2.5 * luck))
     thought = sequence.thought_tokens or 0
     output = Output()
@@ -124,17 +132,14 @@ def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
             count = min(count, needed - thought)
         offset = thought % len(_MUSING)
         output.tokens = (_MUSING * (count // len(_MUSING) + 2))[offset : offset + count]
-        if count == stretch.max_tokens:
-            sequence.thought_tokens = thought + count - 1  # the last one will be fed again
-            return output
-        output.tokens.append(_CLOSER)
-        thought = sequence.thought_tokens = thought + count
-        sequence.is_closed = True
+        output.tokens += [_CLOSER] * (count < stretch.max_tokens)
+        sequence.thought_tokens = thought + len(output.tokens) - 1  # the last one will be fed again
+        return output
     margin = 0.55 + 0.33 * min(1, thought / needed) - (0.85 * difficulty + 0.15 * slip)
     whole = [*_tokenize(_choose_answer(job, margin, slip)), _END]
-    answer = whole[sequence.answer_tokens :][: stretch.max_tokens - len(output.tokens)]
+    answer = whole[sequence.answer_tokens :][: stretch.max_tokens]
     sequence.answer_tokens += len(answer)
-    output.tokens += answer
+    output.tokens = answer
     output.ended = sequence.answer_tokens == len(whole)
     doubt = max(0.02, 0.1 - 0.3 * margin + 0.5 * nerves)
     output.logprobs, output.entropies = [-doubt] * len(answer), [2 * doubt] * len(answer)

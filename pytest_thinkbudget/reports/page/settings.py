@@ -11,7 +11,7 @@ def setting_groups(info: RunInfo) -> dict[str, dict[str, str]]:
     groups = {
         "Model": asdict(info.model),
         "Run": {
-            "started": [sitting.started for sitting in info.sittings],
+            "started": [session.started for session in info.sessions],
             "budgets": info.budgets,
             "samples": info.samples,
             "policies": " ".join(info.policies) or "the defaults",

@@ -75,6 +75,8 @@ def _characters(value: object) -> int:
 def _tidy(name: str, value: object, line: int) -> object:
     if name == "choices" and value:
         return _choices(value, line)
+    if name == "messages" and isinstance(value, list):
+        return [dict(message) if isinstance(message, tuple) else message for message in value]
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, tuple):
@@ -111,7 +113,7 @@ def _choices(value: object, line: int) -> object:
 
 def _task(row: Row, default_id: str) -> Task:
     fields: dict[str, Any] = {"id": default_id} | row.fields
-    if "prompt" not in fields:
+    if "prompt" not in fields and "messages" not in fields:
         raise LineError(row.line, "this task has no `prompt`. Add one, or remove the row.")
     try:
         task = Task(**fields)

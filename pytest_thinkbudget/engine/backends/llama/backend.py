@@ -12,10 +12,11 @@ import llama_cpp as lib
 import numpy as np
 import psutil
 
-from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
+from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
 from pytest_thinkbudget.engine.backends.llama.cache import BATCH_TOKENS, Cache
 from pytest_thinkbudget.engine.backends.llama.memory import fit
 from pytest_thinkbudget.engine.backends.llama.model import Model
+from pytest_thinkbudget.engine.jobs import TokenCount
 from pytest_thinkbudget.engine.sampling import Logits, Sampler
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.engine.template import ChatTemplate
@@ -28,7 +29,6 @@ DEFAULT_PARALLEL = 32
 class _Run:
     stretch: Stretch
     unfed: Sequence[int]
-    is_scored: bool
     output: Output = field(default_factory=Output)
 
 
@@ -56,13 +56,14 @@ class LlamaBackend:
             source, bos_token=model.detokenize([model.bos]), eos_token=model.detokenize([model.eos])
         )
         self.notes: list[str] = []
+        self.tokens = TokenCount()
         self._settings = settings
         self._sampler = Sampler(settings, model.vocabulary_size)
         self._reserved: Cache | None = None
         self._batch = lib.llama_batch_init(BATCH_TOKENS, 0, 1)
         self._runs: dict[int, _Run] = {}
 
-    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         return self._template.render(messages, switches)
 
     def tokenize(self, text: str) -> list[int]:
@@ -82,12 +83,11 @@ class LlamaBackend:
         self._cache.fork(source, target)
 
     def release(self, sequence: int) -> None:
-        if self._reserved:
-            self._cache.release(sequence)
+        self._runs.pop(sequence, None)
+        self._cache.release(sequence)
 
     def start(self, sequence: int, stretch: Stretch) -> None:
-        self._cache.lengths.setdefault(sequence, 0)
-        self._runs[sequence] = _Run(stretch, stretch.feed, stretch.scored)
+        self._runs[sequence] = _Run(stretch, stretch.feed)
 
     def step(self) -> Step:
         step = Step()
@@ -99,9 +99,13 @@ class LlamaBackend:
         for sequence, _, _ in step.work:
             run = self._runs[sequence]
             is_full = len(run.output.tokens) == run.stretch.max_tokens
-            if run.output.ended or (is_full and (run.output.tokens or not run.unfed)):
+            is_closed = run.output.tokens[-1:] == [run.stretch.closer]
+            if run.output.ended or is_closed or (is_full and (run.output.tokens or not run.unfed)):
                 step.done.append((sequence, self._runs.pop(sequence).output))
         return step
+
+    def settle(self) -> None:
+        """Nothing goes on between steps."""
 
     def close(self) -> None:
         self._close_cache()
@@ -139,15 +143,16 @@ class LlamaBackend:
             if len(run.unfed) < length or row + length > BATCH_TOKENS:
                 continue
             feed, run.unfed = run.unfed[:length], run.unfed[length:]
-            for position, token in enumerate(feed, self._cache.lengths[sequence]):
+            for position, token in enumerate(feed, self._cache.length(sequence)):
                 tokens[row], positions[row], wants_logits[row] = token, position, False
                 sequence_counts[row], sequences[row][0] = 1, sequence
                 row += 1
-            self._cache.lengths[sequence] += len(feed)
+            self._cache.grow(sequence, len(feed))
             samples = not run.unfed and run.stretch.max_tokens > 0
             if samples:
                 wants_logits[row - 1] = True
                 sampling.append((sequence, run))
+            self.tokens.add(len(feed) - samples, samples)
             step.work.append((sequence, len(feed) - samples, int(samples)))
         batch.n_tokens = row
         return sampling
@@ -166,17 +171,16 @@ class LlamaBackend:
         return logits
 
     def _sample(self, sequence: int, run: _Run, logits: Logits) -> None:
-        token = self._sampler.choose(logits, run.stretch.seed, self._cache.lengths[sequence])
+        token = self._sampler.choose(logits, run.stretch.seed, self._cache.length(sequence))
         if not math.isfinite(logits[token]):
             raise ThinkBudgetError(
                 f"{self.info.name} gives logits that are not numbers. The file may be corrupt: "
                 "download it again."
             )
-        if run.is_scored:
+        if run.stretch.scored:
             logprob, entropy = self._sampler.score(logits, token)
             run.output.logprobs.append(logprob)
             run.output.entropies.append(entropy)
-        run.is_scored |= token == run.stretch.scored_after
         run.output.tokens.append(token)
         run.output.ended = self._model.ends_turn(token)
         run.unfed = (token,)

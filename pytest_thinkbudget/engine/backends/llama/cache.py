@@ -2,11 +2,15 @@
 
 Room is planned for every reply to reach its limit, which few do. Growing copies the sequences out
 and back in, which also puts each one's cells side by side. That is worth doing on a CPU even with
-no need to grow: steps strew a sequence over the cache, and attention then waits on memory.
+no need to grow: steps strew a sequence over the cache, and attention then waits on memory. But
+each sequence then has its own copy of what it shared, so where that is most of them, as with one
+long document, the cache is copied whole and is not packed.
 """
 
 import ctypes
 import math
+from collections import defaultdict
+from dataclasses import dataclass
 
 import llama_cpp as lib
 import numpy as np
@@ -20,35 +24,52 @@ BATCH_TOKENS = 512
 FIRST_CELLS = 4096
 # A copy costs in proportion to the length, and strewn cells with the square of the steps since.
 _STEPS_PER_ROOT_OF_LENGTH = 5
+_MOST_SWELLING = 3  # how many times the cells that packing may come to take
+
+
+@dataclass(eq=False, slots=True)
+class _Span:
+    """Cells that came into use between two forks of a sequence."""
+
+    cells: int = 0
 
 
 class Cache:
     def __init__(self, model: Model, capacity: Capacity, threads: int) -> None:
-        self.lengths: dict[int, int] = {}  # of each sequence in use
+        self._spans: dict[int, list[_Span]] = defaultdict(lambda: [_Span()])  # by sequence
         self._model = model
         self._capacity = capacity
         self._threads = threads
         self._shape = model.shape()
-        self._most_cells = (capacity.sequences - 1) * capacity.sequence_tokens + BATCH_TOKENS
+        self._most_cells = capacity.sequences * capacity.sequence_tokens + BATCH_TOKENS
         self._strewn_steps = 0
         self._buffer = np.empty(0, np.uint8)  # kept, since fresh pages cost more than the copy
         self._open(FIRST_CELLS)
 
+    def length(self, sequence: int) -> int:
+        return sum([span.cells for span in self._spans[sequence]])
+
+    def grow(self, sequence: int, cells: int) -> None:
+        self._spans[sequence][-1].cells += cells
+
     def fork(self, source: int, target: int) -> None:
         lib.llama_memory_seq_cp(lib.llama_get_memory(self.context), source, target, -1, -1)
-        self.lengths[target] = self.lengths[source]
+        shared = [span for span in self._spans[source] if span.cells]
+        self._spans[source], self._spans[target] = [*shared, _Span()], [*shared, _Span()]
 
     def release(self, sequence: int) -> None:
-        if self.lengths.pop(sequence, 0):
+        if self._spans.pop(sequence, None):
             lib.llama_memory_seq_rm(lib.llama_get_memory(self.context), sequence, -1, -1)
 
     def prepare(self) -> None:
         """Make room for another batch."""
-        used = sum(self.lengths.values())  # Once copied, forks no longer share their cells.
-        if self._cells < min(used + BATCH_TOKENS, self._most_cells):
-            self._copy_into(2 * (used + BATCH_TOKENS))
-        elif self._is_worth_packing(used):
-            self._copy_into(self._cells)
+        spans = [span for own in self._spans.values() for span in own]
+        used, apart = (sum([span.cells for span in each]) for each in (set(spans), spans))
+        may_pack = apart <= _MOST_SWELLING * used
+        is_full = self._cells < min(used + BATCH_TOKENS, self._most_cells)
+        if is_full or (may_pack and self._is_worth_packing(apart)):
+            needed = (apart if may_pack else used) + BATCH_TOKENS
+            self._copy_into(2 * needed if needed > self._cells else self._cells, packs=may_pack)
 
     def decode(self, batch: lib.llama_batch, sequences: int) -> None:
         self._strewn_steps += sequences > 1
@@ -63,7 +84,7 @@ class Cache:
         return is_small or cells <= self._most_cells * COPIED_SHARE
 
     def _is_worth_packing(self, used: int) -> bool:
-        steps = _STEPS_PER_ROOT_OF_LENGTH * math.sqrt(used / len(self.lengths))
+        steps = _STEPS_PER_ROOT_OF_LENGTH * math.sqrt(used / max(1, len(self._spans)))
         return self._strewn_steps > steps and not self._model.uses_gpu and self._copy_fits(used)
 
     def _open(self, cells: int) -> None:
@@ -84,27 +105,32 @@ class Cache:
             raise self._failure(f"cannot make room for {self._cells} tokens")
         self.context = context
 
-    def _copy_into(self, cells: int) -> None:
-        sequences = [sequence for sequence, length in self.lengths.items() if length]
-        sizes = [lib.llama_state_seq_get_size(self.context, sequence) for sequence in sequences]
+    def _copy_into(self, cells: int, *, packs: bool) -> None:
+        # llama.cpp's calls for one sequence take its number last; those for all take none.
+        lengths = {sequence: self.length(sequence) for sequence in self._spans}
+        parts = [[sequence] for sequence, length in lengths.items() if length] if packs else [[]]
+        size_of, save, restore = (
+            getattr(lib, f"llama_state_{'seq_' * packs}{name}")
+            for name in ("get_size", "get_data", "set_data")
+        )
+        sizes = [size_of(self.context, *part) for part in parts]
         if sum(sizes) > len(self._buffer):
             self._buffer = np.empty(2 * sum(sizes), np.uint8)  # Untouched pages take no memory.
         states = [
-            (piece.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8)), len(piece), sequence)
-            for piece, sequence in zip(
-                np.split(self._buffer, np.cumsum(sizes)), sequences, strict=False
-            )
+            (piece.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8)), len(piece), *part)
+            for piece, part in zip(np.split(self._buffer, np.cumsum(sizes)), parts, strict=False)
         ]
-        saved = [lib.llama_state_seq_get_data(self.context, *state) for state in states]
+        saved = [save(self.context, *state) for state in states]
         if cells == self._cells:
             lib.llama_memory_clear(lib.llama_get_memory(self.context), False)
         else:
             self.close()
             self._open(cells)
-        restored = [lib.llama_state_seq_set_data(self.context, *state) for state in states]
-        if not saved == restored == sizes:
+        if not saved == [restore(self.context, *state) for state in states] == sizes:
             raise self._failure("could not rearrange its cache")
-        self._strewn_steps = 0
+        if packs:
+            self._spans.update({sequence: [_Span(length)] for sequence, length in lengths.items()})
+            self._strewn_steps = 0
 
     def _failure(self, what: str) -> ThinkBudgetError:
         return ThinkBudgetError(

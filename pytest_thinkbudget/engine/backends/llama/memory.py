@@ -12,6 +12,7 @@ HEADROOM_BYTES = int(1.5 * GIB)
 COPIED_SHARE = 1 / 4
 MOST_SEQUENCES = 256  # llama.cpp's own limit
 _STATE_ELEMENT_BYTES = 4
+_FOR_SHARED_STARTS = 12  # sequences, which forks may use too
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
     """As many as `wanted` in flight, each with room for its longest reply, or as many as fit."""
     each = shape.cache_bytes(tokens) + shape.cache_bytes(int(tokens * COPIED_SHARE))
     room = max(free_bytes - HEADROOM_BYTES, free_bytes // 3) // each
-    # The preamble's sequence takes next to nothing.
-    parallel = min(wanted, 2 * min(room, MOST_SEQUENCES - 1) // 3)
+    room = min(room, MOST_SEQUENCES)
+    parallel = min(wanted, max(2 * (room - 1) // 3, room > 1))
     need = f"{tokens} tokens take {each / GIB:.2f} GiB a sequence, and {free_bytes / GIB:.1f} GiB"
     if parallel < 1:
         raise ThinkBudgetError(
@@ -53,4 +54,5 @@ def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
             f"Pass --think-parallel {parallel} to repeat this run exactly."
         )
     # Thoughts that start together reach a budget together, and would queue for a lone spare.
-    return Capacity(parallel, parallel + (parallel + 1) // 2 + 1, tokens, note)
+    sequences = min(room, parallel + (parallel + 1) // 2 + _FOR_SHARED_STARTS)
+    return Capacity(parallel, sequences, tokens, sequences - parallel - 1, note)

@@ -10,11 +10,6 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 MAX_SERVERS = 256
 
 
-def check_urls(text: str) -> None:
-    """Refuse URLs that are malformed, or that would put a secret in run.json."""
-    parse_urls(text)
-
-
 def parse_urls(text: str) -> list[str]:
     """Each URL without its /v1, or a route that was pasted along with it."""
     if re.search(r"[@?#]", text) or ApiKey("").hide_in_reply(text) != text:

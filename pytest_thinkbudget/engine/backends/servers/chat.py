@@ -1,19 +1,20 @@
 """Replies from servers that offer only chat: thinking off, or on with no budget."""
 
-import time
+import sys
+from collections import deque
 from concurrent.futures import Future
-from dataclasses import dataclass
-
-import msgspec
+from dataclasses import dataclass, field
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
-from pytest_thinkbudget.energy.figures import Cost
+from pytest_thinkbudget.energy.ledger import Account, Ledger
 from pytest_thinkbudget.engine.backends.servers.chat_endpoint import ChatEndpoint
 from pytest_thinkbudget.engine.backends.servers.fleet import Fleet
 from pytest_thinkbudget.engine.backends.servers.network import Network, result_of, wait_briefly
-from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
+from pytest_thinkbudget.engine.branch import Deliver
+from pytest_thinkbudget.engine.jobs import Delivery, Job, JobQueue, Reply, TokenCount
+from pytest_thinkbudget.engine.pricing import Outbox
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
-from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
+from pytest_thinkbudget.errors import ThinkBudgetError
 
 
 @dataclass
@@ -21,23 +22,32 @@ class _Request:
     job_id: int
     job: Job
     budget: Budget
-    seconds: float = 0.0  # its share of the wall clock so far
+    account: Account = field(default_factory=lambda: Account("replies"))
 
 
 class ChatServer:
+    kept_thoughts: int | None = None
+
     def __init__(
-        self, network: Network, endpoints: list[ChatEndpoint], info: ModelInfo, settings: Settings
+        self,
+        network: Network,
+        endpoints: list[ChatEndpoint],
+        info: ModelInfo,
+        settings: Settings,
+        ledger: Ledger,
     ) -> None:
         self.info = info
-        self.generated_tokens = 0
+        self.queue = JobQueue()
+        self.tokens = TokenCount(read=None)
         self._network = network
         self._endpoints = endpoints
         self._fleet = Fleet(endpoints)
         self.notes = self._fleet.notes
+        self.ledger = ledger
+        self._outbox = Outbox(ledger)
         self._parallel = settings.parallel or sum(endpoint.slots for endpoint in endpoints)
-        self._waiting: list[_Request] = []
+        self._next: deque[_Request] = deque()
         self._running: dict[Future[Reply], _Request] = {}
-        self._clocked_until = time.perf_counter()
 
     def check(self, budget: Budget) -> None:
         if budget not in (0, UNLIMITED):
@@ -51,27 +61,41 @@ class ChatServer:
             if refusal := endpoint.refusal(thinking=budget != 0):
                 raise ThinkBudgetError(refusal)
 
-    def add(self, job_id: int, job: Job, *, urgent: bool = False) -> None:
-        place = 0 if urgent else len(self._waiting)
-        self._waiting[place:place] = [_Request(job_id, job, budget) for budget in job.budgets]
-
     def cancel(self, job_id: int) -> None:
-        self._waiting = [request for request in self._waiting if request.job_id != job_id]
+        self.queue.discard(job_id)
+        self._next = deque(request for request in self._next if request.job_id != job_id)
+        for future, request in list(self._running.items()):
+            if request.job_id == job_id:
+                del self._running[future]
+                future.cancel()  # which hangs up, so the server stops
 
     def has_work(self) -> bool:
-        return bool(self._waiting or self._running)
+        return bool(self.queue or self._next or self._running)
 
-    def step(self) -> list[Delivery]:
-        self._share_out_time()
-        while self._waiting and len(self._running) < self._parallel:
-            request = self._waiting.pop(0)
+    def step(self, width: int = sys.maxsize) -> None:
+        while (self._next or self.queue) and len(self._running) < min(width, self._parallel):
+            if not self._next:
+                job_id, job = self.queue.pop()
+                self._next.extend(_Request(job_id, job, budget) for budget in job.budgets)
+            request = self._next.popleft()
             self._running[self._network.submit(self._answer(request))] = request
+        self.settle()
+
+    def settle(self) -> bool:
+        if not self._running:
+            return True
         wait_briefly(self._running)
-        return self.collect()
+        shares = [(request.account, 1.0) for request in self._running.values()]
+        self.ledger.spend(shares, len(shares))
+        for future in [future for future in self._running if future.done()]:
+            self._finish(self._running.pop(future), future)
+        return False
 
     def collect(self) -> list[Delivery]:
-        self._share_out_time()
-        return [self._deliver(future) for future in list(self._running) if future.done()]
+        return self._outbox.collect()
+
+    def forget_prefixes(self) -> None:
+        """The cache is the server's."""
 
     def close(self) -> None:
         self._network.close()
@@ -81,20 +105,12 @@ class ChatServer:
         job, thinking = request.job, request.budget != 0
         return await self._fleet.generate(job, lambda e: e.reply(job, thinking=thinking))
 
-    def _share_out_time(self) -> None:
-        now = time.perf_counter()
-        for request in self._running.values():
-            request.seconds += (now - self._clocked_until) / len(self._running)
-        self._clocked_until = now
-
-    def _deliver(self, future: Future[Reply]) -> Delivery:
-        request = self._running.pop(future)
+    def _finish(self, request: _Request, future: Future[Reply]) -> None:
         try:
             reply = result_of(future)
-        except ModelGoneError:
-            raise
         except ThinkBudgetError as error:
-            return Delivery(request.job_id, request.budget, error=str(error))
-        self.generated_tokens += reply.tokens
-        timed = msgspec.structs.replace(reply, cost=Cost(seconds=request.seconds))
-        return Delivery(request.job_id, request.budget, timed)
+            self._outbox.fail(request.job_id, (request.budget,), error)
+            return
+        self.tokens.add(0, reply.tokens)
+        finished = Deliver((request.budget,), reply, [(request.account, "whole", 1.0)], 0.0)
+        self._outbox.add(request.job_id, request.job, finished)

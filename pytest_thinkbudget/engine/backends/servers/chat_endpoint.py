@@ -1,11 +1,11 @@
 """One chat-only server: finds out what it accepts and obeys, then asks it for replies."""
 
 import re
-import zlib
 from dataclasses import dataclass, field
 
 import msgspec
 
+from pytest_thinkbudget.conversations import Message, as_dicts
 from pytest_thinkbudget.engine.backends.servers import failures
 from pytest_thinkbudget.engine.backends.servers.chat_stream import (
     ChatStream,
@@ -22,8 +22,9 @@ from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 # Hard enough that a model which chooses when to think does so.
-_TRIAL = Job(prompt="How many primes lie between 50 and 80? Give only the number.", budgets=())
-_TRIAL_TOKENS = 2048
+_QUESTION = Message("user", "How many primes lie between 50 and 80? Give only the number.")
+_CHECK = Job(prompt=(_QUESTION,), budgets=())
+_CHECK_TOKENS = 2048
 _PROBE_TOKENS = 16
 _DEFAULT_SLOTS = 4
 
@@ -45,7 +46,7 @@ class _OllamaStatus(msgspec.Struct):
 
 @dataclass
 class _Mode:
-    """What the trial showed with thinking on, or with it off."""
+    """What a first request showed with thinking on, or with it off."""
 
     left_out: set[str] = field(default_factory=set)
     limit_field: str = "max_tokens"
@@ -76,7 +77,7 @@ class ChatEndpoint:
         return self._modes[thinking].refusal
 
     async def probe(self) -> None:
-        await self._request(_TRIAL, _PROBE_TOKENS, thinking=False)
+        await self._request(_CHECK, _PROBE_TOKENS, thinking=False)
 
     async def reply(self, job: Job, *, thinking: bool) -> Reply:
         limit = self._settings.answer_limit
@@ -112,10 +113,7 @@ class ChatEndpoint:
 
     def _part(self, stream: ChatStream, thinking: bool) -> Parted:
         starts_inside = self._modes[True].opened_by_prompt
-        parted = part(stream, self._families, may_start_inside=starts_inside)
-        if thinking and starts_inside and not parted.thought and not parted.opened_by_prompt:
-            return Parted(thought=stream.content, answer="")  # it never closed
-        return parted
+        return part(stream, self._families, is_open=starts_inside and (thinking or None))
 
     async def _request(self, job: Job, limit: int, thinking: bool) -> tuple[ChatStream, Usage]:
         stream = ChatStream(limit)
@@ -138,17 +136,15 @@ class ChatEndpoint:
 
     def _body(self, job: Job, limit: int, thinking: bool) -> dict[str, object]:
         settings, mode = self._settings, self._modes[thinking]
-        system = [{"role": "system", "content": settings.system}] if settings.system else []
-        draw = zlib.crc32(f"{settings.seed} {job.sample} {job.repeat} {job.prompt}".encode())
         body = {
             "model": self.model,
-            "messages": [*system, {"role": "user", "content": job.prompt}],
+            "messages": as_dicts(job.prompt, settings.system),
             mode.limit_field: limit,
             "stream": True,
             "stream_options": {"include_usage": True},
             "reasoning_effort": "medium" if thinking else "none",
             "chat_template_kwargs": {"enable_thinking": thinking, "thinking": thinking},
-            **sampling_fields(settings, draw if job.sample else None, 0),
+            **sampling_fields(settings, job.seed(settings), 0),
         }
         return {name: value for name, value in body.items() if name not in mode.left_out}
 
@@ -156,29 +152,29 @@ class ChatEndpoint:
         mode = self._modes[thinking]
         while True:
             try:
-                stream = await self.server.retry(lambda: self._trial(thinking))
+                stream = await self.server.retry(lambda: self._first_words(thinking))
                 break
             except failures.RefusedError as error:
                 if not (error.blames_request and _adapt(mode, error.reason)):
                     raise
-        parted = part(stream, self._families, may_start_inside=True)
+        parted = part(stream, self._families, is_open=None)
         mode.opened_by_prompt = parted.opened_by_prompt
         if bool(parted.thought.strip() or (stream.usage and stream.usage.think_tokens)) != thinking:
             mode.refusal = self._disobeyed(thinking=thinking)
 
-    async def _trial(self, thinking: bool) -> ChatStream:
+    async def _first_words(self, thinking: bool) -> ChatStream:
         """The start of a reply: up to the first sign of a thought, or all of it."""
-        stream = ChatStream(_TRIAL_TOKENS)
+        stream = ChatStream(_CHECK_TOKENS)
 
         def shows_thought() -> bool:
-            return bool(part(stream, self._families, may_start_inside=True).thought.strip())
+            return bool(part(stream, self._families, is_open=None).thought.strip())
 
-        body = self._body(_TRIAL, _TRIAL_TOKENS, thinking)
+        body = self._body(_CHECK, _CHECK_TOKENS, thinking)
         await self.server.stream_once(
             self._path, Chunk, body, lambda chunk: stream.take(chunk) and not shows_thought()
         )
         if not shows_thought():
-            self._checked_usage(stream, _TRIAL_TOKENS)
+            self._checked_usage(stream, _CHECK_TOKENS)
         return stream
 
     def _disobeyed(self, *, thinking: bool) -> str:

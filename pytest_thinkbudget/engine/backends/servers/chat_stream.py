@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import msgspec
 
 from pytest_thinkbudget.engine.backends.servers.server import Event
-from pytest_thinkbudget.engine.families import FAMILIES, Family
+from pytest_thinkbudget.engine.families import FAMILIES, THINK, Family
+from pytest_thinkbudget.engine.markers import answer_in_text
 from pytest_thinkbudget.engine.settings import Settings
 
 # A stream has at most one event with text for each token, and a few for markers that it adds.
@@ -92,30 +93,16 @@ def inline_families(settings: Settings) -> tuple[Family, ...]:
     return FAMILIES
 
 
-def part(stream: ChatStream, families: tuple[Family, ...], *, may_start_inside: bool) -> Parted:
-    """`may_start_inside`: the prompt may have opened a thought, so a bare closer ends one."""
+def part(stream: ChatStream, families: tuple[Family, ...], *, is_open: bool | None) -> Parted:
+    """`is_open` is as for `answer_in_text`."""
     text = stream.content
     if stream.reasoning.strip():
-        return Parted(stream.reasoning, _trim(text))
-    for family in families:
-        opened = text.lstrip().startswith(family.opener)
-        if opened or (may_start_inside and family.closer in text):
-            inside = text.lstrip().removeprefix(family.opener)
-            if family.closer not in inside:
-                return Parted(inside, "")
-            thought, _, after = inside.rpartition(family.closer)
-            answer, reopened, _ = after.partition(family.opener)
-            flags = ("reopened",) if reopened or family.closer in thought else ()
-            return Parted(thought, _unwrap(answer, families), flags, opened_by_prompt=not opened)
-    return Parted("", _trim(text))
-
-
-def _unwrap(answer: str, families: tuple[Family, ...]) -> str:
-    for family in families:
-        if (before := family.before_answer.strip()) and answer.lstrip().startswith(before):
-            answer = answer.strip().removeprefix(before).removesuffix(family.after_answer)
-    return _trim(answer)
-
-
-def _trim(answer: str) -> str:
-    return answer.rstrip().lstrip("\r\n")  # leading spaces may be a function body's indent
+        return Parted(stream.reasoning, answer_in_text(text, is_open=False).text)
+    # Families may share their markers, and differ in what they put around the answer.
+    marked = [f for f in families if f.closer in text or text.lstrip().startswith(f.opener)]
+    family = max(marked or [THINK], key=lambda f: (f.closer + f.before_answer in text, f is THINK))
+    answer = answer_in_text(text, family, is_open=is_open)
+    thought = text[: answer.start].lstrip()
+    is_opened = thought.startswith(family.opener)
+    inside = thought.removeprefix(family.opener).removesuffix(family.closer)
+    return Parted(inside, answer.text, answer.flags, bool(thought) and not is_opened)

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.backends.servers import failures
 from pytest_thinkbudget.engine.backends.servers.address import is_loopback, parse_urls
@@ -55,7 +56,8 @@ async def _open(network: Network, settings: Settings) -> Backend | ChatServer:
         )
     endpoints = [ChatEndpoint(listing, settings) for listing in listings]
     await asyncio.gather(*(endpoint.open() for endpoint in endpoints))
-    return ChatServer(network, endpoints, info, settings)
+    ledger = open_ledger(settings.meter, info.runs_on)
+    return ChatServer(network, endpoints, info, settings, ledger)
 
 
 async def _open_dialect(listing: Listing, settings: Settings) -> Dialect | None:

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import msgspec
 
-from pytest_thinkbudget.engine.backend import Message
+from pytest_thinkbudget.engine.backend import Messages
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
 from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
 from pytest_thinkbudget.engine.backends.servers.server import Server
@@ -43,7 +43,7 @@ class Dialect(ABC):
     async def open(cls, listing: Listing, settings: Settings) -> Self: ...
 
     @abstractmethod
-    async def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str: ...
+    async def render(self, messages: Messages, switches: Mapping[str, object]) -> str: ...
 
     @abstractmethod
     async def tokenize(self, text: str) -> list[int]: ...

@@ -12,6 +12,7 @@ from pytest_thinkbudget.errors import ModelGoneError
 T = TypeVar("T")
 
 _PROBE_SECONDS = 60.0
+_MOST_HOMES = 4096  # far more prompts than are ever in flight, or in a server's cache
 
 
 class Endpoint(Protocol):
@@ -40,7 +41,7 @@ class Fleet(Generic[E]):
     def __init__(self, endpoints: Sequence[E]) -> None:
         self.notes: list[str] = []  # for the user
         self._members = [_Member(endpoint) for endpoint in endpoints]
-        self._homes: dict[tuple[str, str], _Member[E]] = {}
+        self._homes: dict[int, _Member[E]] = {}  # the least lately used first
 
     async def generate(self, job: Job, work: Callable[[E], Awaitable[T]]) -> T:
         """Do the work in a slot of the job's server; again on another if that one goes."""
@@ -68,12 +69,13 @@ class Fleet(Generic[E]):
                     raise
 
     def _home(self, job: Job) -> _Member[E]:
-        task = (job.suite, job.task or job.prompt)
-        home = self._homes.get(task)
+        home = self._homes.pop(hash(job.prompt), None)
         if home is None or home.gone:
             home = min(self._living(), key=lambda m: (m.requests / m.endpoint.slots, m.tasks))
             home.tasks += 1
-            self._homes[task] = home
+        self._homes[hash(job.prompt)] = home
+        if len(self._homes) > _MOST_HOMES:
+            del self._homes[next(iter(self._homes))]
         return home
 
     def _living(self) -> list[_Member[E]]:

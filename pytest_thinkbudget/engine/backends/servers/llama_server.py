@@ -9,15 +9,11 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from pytest_thinkbudget.engine.backend import Message
+from pytest_thinkbudget.engine.backend import Messages
 from pytest_thinkbudget.engine.backends.servers.dialect import Completion, Dialect, Tokens
 from pytest_thinkbudget.engine.backends.servers.failures import FaultError
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
 from pytest_thinkbudget.engine.settings import Settings
-
-# Its stream omits the ids of tokens that end inside a UTF-8 character, so replies are not
-# streamed. They come in pieces of this size instead, which shows the stall limit their progress.
-PIECE_TOKENS = 512
 
 # These override whatever flags the server was started with.
 _NEUTRAL = {
@@ -108,7 +104,7 @@ class LlamaServer(Dialect):
         dialect.start_tokens = full[: full.index(bare[0])]
         return dialect
 
-    async def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    async def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         body = {"model": self.model, "messages": messages, "chat_template_kwargs": switches}
         return (await self.server.ask("/apply-template", _Prompt, body)).prompt
 
@@ -123,11 +119,11 @@ class LlamaServer(Dialect):
     async def _request(
         self, prompt: Sequence[int], max_tokens: int, sampling: Mapping[str, float], scored: bool
     ) -> Completion:
-        count = min(max_tokens, PIECE_TOKENS)
+        # Not streamed: its stream omits the ids of tokens that end inside a UTF-8 character.
         body = {
             "model": self.model,
             "prompt": prompt,
-            "n_predict": count,
+            "n_predict": max_tokens,
             "n_probs": int(scored),
             "return_tokens": True,
             "cache_prompt": True,
@@ -135,7 +131,7 @@ class LlamaServer(Dialect):
             **sampling,
             **_NEUTRAL,
         }
-        async with self._room.take(len(prompt) + count, self.context_tokens):
+        async with self._room.take(len(prompt) + max_tokens, self.context_tokens):
             reply = await self.server.ask_once("/completion", _Completed, body)
         if reply.truncated:
             raise self.server.fault("ran out of context, or shifted it")

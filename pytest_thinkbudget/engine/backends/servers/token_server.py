@@ -1,19 +1,39 @@
-"""A token-level back end over servers. A sequence is a list of ids; the server caches the rest."""
+"""A token-level back end over servers. A sequence is a list of ids; the server caches the rest.
+
+A stretch is asked for in pieces. They show the stall limit and the user its progress, and they let
+a pause wait for the server to rest, where hanging up would throw work away.
+"""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from functools import partial
+from dataclasses import dataclass, field, replace
 
-from pytest_thinkbudget.engine.backend import Capacity, Message, Output, Step, Stretch
-from pytest_thinkbudget.engine.backends.servers.dialect import Dialect
+from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
+from pytest_thinkbudget.engine.backends.servers.dialect import Completion, Dialect
 from pytest_thinkbudget.engine.backends.servers.fleet import Fleet
 from pytest_thinkbudget.engine.backends.servers.network import Network, result_of, wait_briefly
 from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
+from pytest_thinkbudget.engine.jobs import TokenCount
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
-from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
+from pytest_thinkbudget.errors import ThinkBudgetError
 
 # Servers shift, truncate or refuse a few tokens short of the context that they state.
 _CONTEXT_MARGIN_TOKENS = 8
+PIECE_TOKENS = 512
+_FIRST_PIECE_TOKENS = 32
+
+
+@dataclass
+class _Run:
+    stretch: Stretch
+    text: list[int]  # the sequence's own list, with the output so far
+    output: Output = field(default_factory=Output)
+    request: Future[Completion] | None = None
+    is_served: bool = False  # and not waiting for a slot
+
+    @property
+    def tokens_left(self) -> int:
+        return 0 if self.output.ended else self.stretch.max_tokens - len(self.output.tokens)
 
 
 class TokenServer:
@@ -25,16 +45,16 @@ class TokenServer:
         self.chat_template = dialects[0].chat_template
         room = min(dialect.context_tokens for dialect in dialects) - _CONTEXT_MARGIN_TOKENS
         self.context_tokens = min(room, settings.context or room)
+        self.tokens = TokenCount(read=None)
         self._settings = settings
         self._network = network
         self._fleet = Fleet(dialects)
         self.notes = self._fleet.notes
         self._slots = sum(dialect.slots for dialect in dialects)
         self._sequences: dict[int, list[int]] = {}
-        self._started: dict[int, Future[Output]] = {}
-        self._served: set[int] = set()  # since the last step; the others only wait for a slot
+        self._runs: dict[int, _Run] = {}
 
-    def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         plain = [dict(message) for message in messages]
         return self._network.call(self._fleet.ask_any(lambda d: d.render(plain, dict(switches))))
 
@@ -58,60 +78,88 @@ class TokenServer:
 
     def release(self, sequence: int) -> None:
         self._sequences.pop(sequence, None)
-        if request := self._started.pop(sequence, None):
-            request.cancel()
+        if (run := self._runs.pop(sequence, None)) and run.request:
+            run.request.cancel()  # which hangs up, so the server stops
 
     def start(self, sequence: int, stretch: Stretch) -> None:
-        held = self._sequences.setdefault(sequence, [])
-        held += stretch.feed
-        if stretch.max_tokens:
-            self._started[sequence] = self._network.submit(self._run(sequence, [*held], stretch))
-        else:
-            self._started[sequence] = Future()
-            self._started[sequence].set_result(Output())
+        self._sequences.setdefault(sequence, []).extend(stretch.feed)
+        self._runs[sequence] = _Run(stretch, self._sequences[sequence])
 
     def step(self) -> Step:
-        wait_briefly(self._started.values())
-        step = Step()
-        for sequence, request in list(self._started.items()):
-            if sequence in self._served:
-                step.work.append((sequence, 0, 1))
-            if request.done():
-                del self._started[sequence]
-                self._served.discard(sequence)
-                step.done.append((sequence, self._outcome(sequence, request)))
-        return step
+        for run in self._runs.values():
+            if run.tokens_left and not run.request:
+                run.request = self._network.submit(self._ask(run))
+        return self._wait()
+
+    def settle(self) -> Step | None:
+        return self._wait() if any(run.request for run in self._runs.values()) else None
 
     def close(self) -> None:
         self._network.close()
 
-    def _outcome(self, sequence: int, request: Future[Output]) -> Output | ThinkBudgetError:
-        try:
-            output = result_of(request)
-        except ModelGoneError:
-            raise
-        except ThinkBudgetError as error:
-            return error
-        self._sequences[sequence] += output.tokens[:-1]
-        return output
+    def _wait(self) -> Step:
+        if all(run.tokens_left for run in self._runs.values()):
+            wait_briefly([run.request for run in self._runs.values() if run.request])
+        step = Step()
+        for sequence, run in self._runs.items():
+            is_answered = run.request and run.request.done()
+            if run.is_served:
+                step.work.append((sequence, 0, 1))
+            try:
+                if run.request and is_answered:
+                    self._take(run, result_of(run.request))
+            except ThinkBudgetError as error:
+                step.done.append((sequence, error))
+            if not run.tokens_left:
+                del run.text[len(run.text) - bool(run.output.tokens) :]
+                step.done.append((sequence, run.output))
+        for sequence, _ in step.done:
+            del self._runs[sequence]
+        return step
 
-    async def _run(self, sequence: int, prompt: list[int], stretch: Stretch) -> Output:
-        output = Output()
+    def _take(self, run: _Run, piece: Completion) -> None:
+        run.request, run.is_served = None, False
+        run.text += piece.tokens
+        run.output.tokens += piece.tokens
+        run.output.ended = piece.ended
+        if len(piece.logprobs) < len(piece.tokens):
+            run.output.logprobs.clear()  # they are those of the last tokens, with no gap
+        run.output.logprobs += piece.logprobs
 
-        async def carry_on(dialect: Dialect) -> None:
-            self._served.add(sequence)
-            scored = stretch.scored or (stretch.scored_after is not None and dialect.scores_cheaply)
-            while not output.ended and (left := stretch.max_tokens - len(output.tokens)):
-                tokens = prompt + output.tokens
-                sampling = sampling_fields(self._settings, stretch.seed, len(tokens))
-                piece = await dialect.server.retry(
-                    partial(dialect.complete_once, tokens, left, sampling, scored)
-                )
-                output.tokens += piece.tokens
-                output.ended = piece.ended
-                if len(piece.logprobs) < len(piece.tokens):
-                    output.logprobs.clear()  # they are those of the last tokens, with no gap
-                output.logprobs += piece.logprobs
+    async def _ask(self, run: _Run) -> Completion:
+        stretch, text = run.stretch, run.text
+        # Short at first, so that even a slow server soon shows its pace.
+        start, size = len(text), max(_FIRST_PIECE_TOKENS, len(run.output.tokens))
+        stop = start + min(size, PIECE_TOKENS)
+        if stretch.seed is not None and stretch.thought_start is not None:
+            start, stop = (stretch.thought_start + n for n in _piece(start - stretch.thought_start))
+        stop = min(stop, len(text) + run.tokens_left)
 
-        await self._fleet.generate(stretch.job, carry_on)
-        return output
+        async def complete(dialect: Dialect, start: int) -> Completion:
+            scored = stretch.scored or (stretch.closer is not None and dialect.scores_cheaply)
+            sampling = sampling_fields(self._settings, stretch.seed, start)
+            piece = await dialect.server.retry(
+                lambda: dialect.complete_once(text[:start], stop - start, sampling, scored)
+            )
+            self.tokens.add(0, len(piece.tokens))
+            return piece
+
+        async def carry_on(dialect: Dialect) -> Completion:
+            run.is_served = True
+            piece, known = await complete(dialect, start), len(text) - start
+            if piece.tokens[:known] == text[start:] and piece.tokens[known:]:
+                new = piece.tokens[known:]
+                return replace(piece, tokens=new, logprobs=piece.logprobs[-len(new) :])
+            return await complete(dialect, len(text))  # The server did not repeat itself.
+
+        return await self._fleet.generate(stretch.job, carry_on)
+
+
+def _piece(position: int) -> tuple[int, int]:
+    """The piece of a sampled thought that holds this position.
+
+    A server seeds each request anew, so pieces must not end where budgets do. They end at round
+    numbers, as most budgets do. After a cut inside one, it is drawn again from its start.
+    """
+    size = min(PIECE_TOKENS, max(_FIRST_PIECE_TOKENS, 2 ** position.bit_length() // 8))
+    return position // size * size, (position // size + 1) * size

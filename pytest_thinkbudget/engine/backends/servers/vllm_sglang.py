@@ -5,7 +5,7 @@ from typing import Self
 
 import msgspec
 
-from pytest_thinkbudget.engine.backend import Message
+from pytest_thinkbudget.engine.backend import Messages
 from pytest_thinkbudget.engine.backends.servers import failures
 from pytest_thinkbudget.engine.backends.servers.dialect import Completion, Dialect, Tokens
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
@@ -70,7 +70,7 @@ class Vllm(Dialect):
         context_tokens = card.max_model_len or counted.max_model_len
         return cls(server, card.id, settings.parallel or _DEFAULT_SLOTS, context_tokens, version)
 
-    async def render(self, messages: Sequence[Message], switches: Mapping[str, object]) -> str:
+    async def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         body = {"model": self.model, "messages": messages, "chat_template_kwargs": switches}
         tokens = (await self.server.ask("/tokenize", Tokens, body)).tokens
         text = await self.detokenize(tokens)  # the template's own BOS token is in it

@@ -12,7 +12,7 @@ HURRY_FACTOR = 10  # how much more often the meter may be read while someone wai
 HURRY_CPU_SHARE = 0.02  # unless it then takes more of a core than this, and shows as idle power
 
 
-class Sampler:
+class Poller:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         self.traces = [Trace(domain) for domain in meter.domains]

@@ -1,30 +1,34 @@
 """One test's use of the model, the grader and the meter, and the record that comes of it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import pytest
 
 from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.conversations import Conversation, Message, checked_conversation
 from pytest_thinkbudget.energy.figures import Basis, Cost, add_costs
-from pytest_thinkbudget.engine.jobs import Job, Reply, checked_prompt
+from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.markers import answer_in_text
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
-from pytest_thinkbudget.grading.thought import after_thought
 from pytest_thinkbudget.grading.verdict import Verdict
-from pytest_thinkbudget.records.building import build_record
+from pytest_thinkbudget.records.assembly import build_record
+from pytest_thinkbudget.records.journal import prompt_hash
 from pytest_thinkbudget.records.record import Record, RecordKey
-from pytest_thinkbudget.session.plan import Briefing, Link, Request
+from pytest_thinkbudget.session.link import Briefing, Link, Request
+from pytest_thinkbudget.session.outcomes import OUT_OF_TIME
 from pytest_thinkbudget.session.timeouts import TimeoutClock
 from pytest_thinkbudget.tasks.task import Task
 
 Grade = Callable[[Task, Reply | str], Verdict]
+Prompt = str | Sequence[Mapping[str, str] | Message]
 
 
 @dataclass(frozen=True)
-class Bench:
+class Services:
     """What all the tests of one process share."""
 
     link: Link
@@ -33,11 +37,15 @@ class Bench:
     clock: TimeoutClock
 
 
-@dataclass(frozen=True)
 class BudgetedModel:
-    budget: Budget
-    sample: int
-    ask: Callable[[str], Reply]
+    def __init__(self, run: "CaseRun") -> None:
+        self.ask, self.sample = run.ask, run.key[3]
+        self._run = run
+
+    @property
+    def budget(self) -> Budget:
+        self._run.reads_budget = True
+        return self._run.key[2]
 
 
 @dataclass
@@ -62,9 +70,9 @@ class Measurement:
 class EnergyMeter(Measurement):
     """Its own figures are those of the test's replies so far."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__()
-        self._bench = bench
+        self._services = services
         self._blocks: list[Measurement] = []
         self._hold_id: int | None = None
 
@@ -83,8 +91,8 @@ class EnergyMeter(Measurement):
     @contextmanager
     def suspended(self) -> Iterator[None]:
         """Lets the engine run, and charges the open blocks nothing for the wait."""
-        link = self._bench.link
-        with self._bench.clock.paused():
+        link = self._services.link
+        with self._services.clock.paused():
             if self._hold_id is not None:
                 hold_id, self._hold_id = self._hold_id, None
                 cost = link.release(hold_id) or Cost()
@@ -101,34 +109,54 @@ class EnergyMeter(Measurement):
             measurement._costs.append(cost)
 
 
-class Trial:
-    def __init__(self, bench: Bench, key: RecordKey) -> None:
-        self.key = key
-        self.meter = EnergyMeter(bench)
-        self.replies: list[Reply] = []
-        self._bench = bench
-        self._asked: Counter[str] = Counter()
+class CaseRun:
+    def __init__(self, services: Services, key: RecordKey, task: Task, reads_budget: bool) -> None:
+        self.services, self.key, self.task, self.reads_budget = services, key, task, reads_budget
+        self.meter = EnergyMeter(services)
+        self.record: Record | None = None
+        self._replies: list[Reply] = []
+        self._asked: Counter[Conversation] = Counter()
         self._graded: tuple[Reply | str, Verdict] | None = None
+        self._failed_assert: str | None = None
 
     @property
     def model(self) -> BudgetedModel:
-        return BudgetedModel(self.key[2], self.key[3], self.ask)
+        return BudgetedModel(self)
 
-    def ask(self, prompt: str) -> Reply:
+    def ask(self, prompt: Prompt) -> Reply:
+        """Text that holds the task's prompt is sent after the task's earlier messages."""
         suite, task, budget, sample = self.key
-        prompt = checked_prompt(prompt)
-        repeat = self._asked[prompt] if sample else 0  # Greedy replies repeat.
-        is_first = not self._asked
-        self._asked[prompt] += 1
+        asked, earlier = checked_conversation(prompt), self.task.conversation[:-1]
+        if isinstance(prompt, str) and self.task.prompt in prompt:
+            asked = earlier + asked
+        elif isinstance(prompt, str) and earlier and not self._asked:
+            raise ThinkBudgetError(
+                f"Task {task} has a system text or earlier messages, and this prompt would go "
+                "without them. Put task.prompt in it, or ask with a list of messages."
+            )
+        repeat, is_first = self._asked[asked], not self._asked
+        self._asked[asked] += 1
         job = Job(
-            suite=suite, task=task, prompt=prompt, sample=sample, repeat=repeat, budgets=(budget,)
+            suite=suite, task=task, prompt=asked, sample=sample, repeat=repeat, budgets=(budget,)
         )
-        request = Request(job, is_first, is_recorded=self.key in self._bench.briefing.recorded)
         with self.meter.suspended():
-            reply = self._bench.link.ask(request)
-        self.replies.append(reply)
+            reply = self.services.link.ask(Request(job, is_first, self.reads_budget))
+        if reply is None:
+            pytest.skip(OUT_OF_TIME)
+        self._replies.append(reply)
         self.meter.charge(reply.cost)
         return reply
+
+    @contextmanager
+    def asserts(self, *_: object, **__: object) -> Iterator[None]:
+        """A failed assert about a reply is a measurement, so it does not reach pytest."""
+        try:
+            yield
+        except AssertionError as error:
+            if not self._replies:
+                raise
+            text = str(error)[:500].encode(errors="replace").decode()
+            self._failed_assert = self._failed_assert or text or "assert failed"
 
     def grade(self, task: Task, reply: Reply | str) -> Verdict:
         """The last verdict is the one recorded."""
@@ -139,39 +167,40 @@ class Trial:
                 f"Task {task.id} has nothing to grade by. Give it an answer or tests, or judge "
                 "the reply with the test's own asserts."
             )
-        answer = reply.answer if isinstance(reply, Reply) else after_thought(reply)
-        bench = self._bench
-        with bench.clock.paused():
-            hold_id = bench.link.hold(False) if bench.briefing.covers_cpu else None
+        answer = reply.answer if isinstance(reply, Reply) else answer_in_text(reply).text
+        services = self.services
+        with services.clock.paused():
+            hold_id = services.link.hold(False) if services.briefing.covers_cpu else None
         try:
             verdict = self._judge(task, answer)
         finally:
             if hold_id is not None:
-                with bench.clock.paused():
-                    bench.link.release(hold_id)
+                with services.clock.paused():
+                    services.link.release(hold_id)
         self._graded = (reply, verdict)
         return verdict
 
-    def record(self, failed_assert: str | None) -> Record:
+    def finish(self) -> None:
         """A test's own asserts count as hidden tests."""
-        if not self.replies:
+        if not self._replies:
             raise ThinkBudgetError(
                 "This test never called budgeted_model.ask(), so there is nothing to record."
             )
         graded, verdict = self._graded or ("", Verdict(visible_pass=None, hidden_pass=True))
-        judged = graded if isinstance(graded, Reply) else self.replies[-1]
+        judged = graded if isinstance(graded, Reply) else self._replies[-1]
         # An assert such as `"sorry" not in answer` would pass a reply that never answered.
-        failure = failed_assert or (None if graded or judged.answer else "no answer")
+        failure = self._failed_assert or (None if graded or judged.answer else "no answer")
         if failure and verdict.hidden_pass:
             verdict = replace(verdict, hidden_pass=False, failure=failure)
-        return build_record(self.key, self.replies, judged, verdict)
+        first_hash = prompt_hash(next(iter(self._asked)))
+        self.record = build_record(self.key, self._replies, judged, verdict, first_hash)
 
     def _judge(self, task: Task, answer: str) -> Verdict:
         # A user's own check has no limit but the test's timeout.
         if callable(task.visible) or callable(task.hidden):
-            return self._bench.grader.grade(task, answer)
-        with self._bench.clock.paused():
-            return self._bench.grader.grade(task, answer)
+            return self.services.grader.grade(task, answer)
+        with self.services.clock.paused():
+            return self.services.grader.grade(task, answer)
 
 
-TRIAL = pytest.StashKey[Trial]()
+CASE_RUN = pytest.StashKey[CaseRun]()

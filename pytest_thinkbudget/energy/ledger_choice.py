@@ -13,7 +13,7 @@ from pytest_thinkbudget.energy.metered import MeteredLedger
 from pytest_thinkbudget.energy.meters import amd, apple, nvidia, rapl
 from pytest_thinkbudget.energy.meters.choice import MeterSpec, parse_meter_spec
 from pytest_thinkbudget.energy.meters.meter import MeterError
-from pytest_thinkbudget.energy.sampler import Sampler
+from pytest_thinkbudget.energy.poller import Poller
 from pytest_thinkbudget.energy.simulated import SimulatedLedger
 
 RunsOn = Literal["cpu", "gpu", "loopback", "remote", "nothing"]
@@ -21,7 +21,7 @@ RunsOn = Literal["cpu", "gpu", "loopback", "remote", "nothing"]
 ESTIMATE_ADVICE = "--think-meter=watts:N gives an estimate"
 
 
-def open_ledger(spec: str, runs_on: RunsOn, simulated: bool) -> Ledger:
+def open_ledger(spec: str, runs_on: RunsOn, simulated: bool = False) -> Ledger:
     """Only a malformed spec is an error: without a meter, the ledger says why it has no joules.
 
     The engine has a process of its own, so the run is its parent and all that descends from that.
@@ -29,8 +29,6 @@ def open_ledger(spec: str, runs_on: RunsOn, simulated: bool) -> Ledger:
     wanted = parse_meter_spec(spec)
     if simulated and wanted.kind == "auto":
         return SimulatedLedger()
-    if runs_on == "nothing" and not simulated:
-        return Ledger("recorded replies use no energy here")
     # A server's work looks like another program's, so its machine is judged only while it rests.
     watch = partial(
         BusyWatch,
@@ -42,13 +40,13 @@ def open_ledger(spec: str, runs_on: RunsOn, simulated: bool) -> Ledger:
     if wanted.watts:
         return EstimatedLedger(wanted.watts, watch() if runs_here else None)
     try:
-        samplers = _start_samplers(wanted, runs_on)
+        pollers = _start_pollers(wanted, runs_on)
     except MeterError as error:
         return Ledger(str(error), watch() if runs_here else None)
-    return MeteredLedger(samplers, watch(), _what_is_missing(samplers, runs_on))
+    return MeteredLedger(pollers, watch(), _what_is_missing(pollers, runs_on))
 
 
-def _start_samplers(wanted: MeterSpec, runs_on: RunsOn) -> list[Sampler]:
+def _start_pollers(wanted: MeterSpec, runs_on: RunsOn) -> list[Poller]:
     if wanted.kind == "none":
         raise MeterError("--think-meter is none")
     if runs_on == "remote":
@@ -67,7 +65,7 @@ def _start_samplers(wanted: MeterSpec, runs_on: RunsOn) -> list[Sampler]:
     return _start_for_gpu_model()
 
 
-def _start_for_gpu_model() -> list[Sampler]:
+def _start_for_gpu_model() -> list[Poller]:
     """Its GPU is needed, since the CPU alone would give a small part as if it were the whole."""
     reasons = []
     for kind in ("nvml", "amdgpu"):
@@ -85,7 +83,7 @@ def _start_for_gpu_model() -> list[Sampler]:
     raise MeterError("; ".join([*reasons, ESTIMATE_ADVICE]))
 
 
-def _start(wanted: MeterSpec, only_in_use: bool = False) -> Sampler:
+def _start(wanted: MeterSpec, only_in_use: bool = False) -> Poller:
     # Absolute, because an application may change its working directory while the meter runs.
     folder = Path(os.path.expanduser(wanted.folder)).absolute() if wanted.folder else None  # noqa: PTH111
     match wanted.kind:
@@ -97,15 +95,15 @@ def _start(wanted: MeterSpec, only_in_use: bool = False) -> Sampler:
             meter = nvidia.open_nvidia(only_in_use)
         case _:
             meter = apple.open_apple()
-    sampler = Sampler(meter)
-    sampler.start()
-    return sampler
+    poller = Poller(meter)
+    poller.start()
+    return poller
 
 
-def _what_is_missing(samplers: list[Sampler], runs_on: RunsOn) -> str | None:
-    notes = [note for sampler in samplers for note in sampler.left_out]
-    if not any(sampler.meter.covers_cpu for sampler in samplers):
+def _what_is_missing(pollers: list[Poller], runs_on: RunsOn) -> str | None:
+    notes = [note for poller in pollers for note in poller.left_out]
+    if not any(poller.meter.covers_cpu for poller in pollers):
         notes.append("the CPU is not counted")
-    elif runs_on == "gpu" and all(sampler.meter.name == "rapl" for sampler in samplers):
+    elif runs_on == "gpu" and all(poller.meter.name == "rapl" for poller in pollers):
         notes.append("a separate GPU is not counted")
     return "; ".join(notes) or None

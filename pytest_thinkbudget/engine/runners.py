@@ -4,19 +4,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_thinkbudget.energy.ledger import Ledger
-from pytest_thinkbudget.energy.opening import open_ledger
+from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.backends.stub import StubBackend
 from pytest_thinkbudget.engine.families import PROMPTED, THINK, detect_family
 from pytest_thinkbudget.engine.forcing import Forcing
-from pytest_thinkbudget.engine.jobs import ReplySource
-from pytest_thinkbudget.engine.locating import model_kind
+from pytest_thinkbudget.engine.jobs import Runner
+from pytest_thinkbudget.engine.location import model_kind
 from pytest_thinkbudget.engine.scheduler import Scheduler
-from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.engine.settings import Settings
 
 
-def open_engine(settings: Settings) -> tuple[ReplySource, Ledger]:
+def open_runner(settings: Settings) -> Runner:
     """Back ends are imported here, when chosen, because their libraries are slow to load."""
     kind = model_kind(settings.model)
     if kind == "stub":
@@ -26,23 +25,17 @@ def open_engine(settings: Settings) -> tuple[ReplySource, Ledger]:
         from pytest_thinkbudget.engine.backends.servers.connect import connect
 
         server = connect(settings)
-        if isinstance(server, ChatServer):
-            return server, ledger_for(server.info, settings)
-        return schedule(server, settings)
+        return server if isinstance(server, ChatServer) else schedule(server, settings)
     from pytest_thinkbudget.engine.backends.llama.backend import LlamaBackend
 
     return schedule(LlamaBackend(Path(settings.model), settings), settings)
 
 
-def schedule(backend: Backend, settings: Settings) -> tuple[Scheduler, Ledger]:
+def schedule(backend: Backend, settings: Settings) -> Scheduler:
     # The stub knows one way to think, whatever the overrides say.
     family = THINK if backend.info.simulated else detect_family(backend, settings)
     closer = None if family is PROMPTED else family.closer
     info = replace(backend.info, family=family.name, close_marker=closer)
     forcing = Forcing(backend, family, settings)
-    ledger = ledger_for(info, settings)
-    return Scheduler(backend, forcing, ledger, info), ledger
-
-
-def ledger_for(info: ModelInfo, settings: Settings) -> Ledger:
-    return open_ledger(settings.meter, info.runs_on, simulated=info.backend == "stub")
+    ledger = open_ledger(settings.meter, info.runs_on, info.simulated)
+    return Scheduler(backend, forcing, ledger, info)

@@ -10,10 +10,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from pytest_thinkbudget.energy.ledger import Account, Ledger
-from pytest_thinkbudget.engine.jobs import Delivery, ReplySource
-from pytest_thinkbudget.engine.locating import model_kind
-from pytest_thinkbudget.engine.opening import ledger_for, open_engine
+from pytest_thinkbudget.energy.ledger import Account
+from pytest_thinkbudget.engine.jobs import Runner
+from pytest_thinkbudget.engine.location import model_kind
+from pytest_thinkbudget.engine.runners import open_runner
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.service import messages
@@ -21,20 +21,26 @@ from pytest_thinkbudget.service.recorded import Recording
 
 UPDATE_SECONDS = 0.5
 REST_SECONDS = 0.02
+LEAST_WIDTH = 4  # fewer sequences than this make poor use of any machine
 
 
-class Server:
+class Host:
     def __init__(
         self, settings: Settings, commands: queue.SimpleQueue[messages.Command], out: BinaryIO
     ) -> None:
-        self._source, self._ledger = _open(settings)
+        is_recording = model_kind(settings.model) == "recording"
+        self._runner: Runner = Recording(settings) if is_recording else open_runner(settings)
+        self._ledger = self._runner.ledger
         self._commands = commands
         self._out = out
         self._holds: dict[int, Account | None] = {}
+        self._unanswered_holds: list[int] = []
+        self._deadline: messages.Deadline | None = None
+        self._deadline_set_at = 0.0
         self._released: dict[int, Account] = {}  # waiting for the meter's next tick
         self._updated_at = 0.0
         opened = messages.Opened(
-            self._source.info, self._ledger.describe(), self._ledger.covers_cpu
+            self._runner.info, self._ledger.describe(), self._ledger.covers_cpu
         )
         self._answer(0, opened)
 
@@ -42,15 +48,25 @@ class Server:
         while True:
             while not self._commands.empty():
                 self._obey(self._commands.get())
-            if self._source.has_work() and not self._holds:
-                self._update(self._source.step())
-            else:
+            if self._runner.has_work() and not self._holds:
+                self._runner.step(self._width())
+            elif self._runner.settle():
+                while self._unanswered_holds:
+                    self._answer(call_id := self._unanswered_holds.pop(), call_id)
                 self._rest()
-                self._update(self._source.collect())
+            self._update()
             for call_id, account in list(self._released.items()):
                 if self._ledger.is_settled([account]):
                     del self._released[call_id]
-                    self._answer(call_id, self._ledger.cost([(account, "answer", 1.0)]))
+                    self._answer(call_id, self._ledger.cost([(account, "whole", 1.0)]))
+
+    def _width(self) -> int:
+        """A full batch is quickest, but on a slow machine none of it might end in time."""
+        if self._deadline is None:
+            return sys.maxsize
+        passed = time.monotonic() - self._deadline_set_at
+        tokens_left = self._runner.tokens.total / passed * (self._deadline.seconds_left - passed)
+        return max(LEAST_WIDTH, int(tokens_left / self._deadline.reply_tokens))
 
     def _rest(self) -> None:
         try:
@@ -64,27 +80,32 @@ class Server:
 
     def _obey(self, command: messages.Command) -> None:
         match command:
-            case messages.Submit(jobs, urgent):
-                for job_id, job in reversed(jobs) if urgent else jobs:  # each goes in front
-                    self._source.add(job_id, job, urgent=urgent)
+            case messages.Submit(jobs):
+                for job_id, job in jobs:
+                    self._runner.queue.add(job_id, job)
+            case messages.Deadline():
+                self._deadline, self._deadline_set_at = command, time.monotonic() - REST_SECONDS
+            case messages.ForgetPrefixes():
+                self._runner.forget_prefixes()
             case messages.Cancel(job_ids):
                 for job_id in job_ids:
-                    self._source.cancel(job_id)
+                    self._runner.cancel(job_id)
             case messages.Call(call_id, question):
                 try:
                     self._respond(call_id, question)
                 except ThinkBudgetError as error:
-                    _send(self._out, messages.Answer(call_id, error=str(error)))
+                    _send(self._out, messages.Response(call_id, error=str(error)))
 
     def _respond(self, call_id: int, question: messages.Question) -> None:
         value: object = None
         match question:
             case messages.Check(budgets):
                 for budget in budgets:
-                    self._source.check(budget)
+                    self._runner.check(budget)
             case messages.Hold(measure):
                 self._holds[call_id] = Account("blocks") if measure else None
-                value = call_id
+                self._unanswered_holds.append(call_id)
+                return
             case messages.Release(hold_id):
                 if account := self._holds.pop(hold_id):
                     self._ledger.spend([(account, 1.0)])
@@ -93,25 +114,21 @@ class Server:
             case messages.CheckIdle(force):
                 value = self._ledger.check_idle(force)
             case messages.GetSpent():
-                value = messages.Spent(self._source.generated_tokens, self._ledger.report())
+                seconds = self._ledger.seconds_by_use["replies"]
+                value = messages.Spent(self._runner.tokens, self._ledger.report(), seconds)
         self._answer(call_id, value)
 
     def _answer(self, call_id: int, value: object) -> None:
-        _send(self._out, messages.Answer(call_id, msgspec.Raw(msgspec.json.encode(value))))
+        _send(self._out, messages.Response(call_id, msgspec.Raw(msgspec.json.encode(value))))
 
-    def _update(self, deliveries: list[Delivery]) -> None:
-        source, now = self._source, time.monotonic()
-        if deliveries or source.notes or now - self._updated_at > UPDATE_SECONDS:
-            _send(self._out, messages.Update(deliveries, source.generated_tokens, source.notes))
-            source.notes.clear()
+    def _update(self) -> None:
+        runner, now = self._runner, time.monotonic()
+        deliveries = runner.collect()
+        if deliveries or runner.notes or now - self._updated_at > UPDATE_SECONDS:
+            update = messages.Update(deliveries, runner.tokens, runner.kept_thoughts, runner.notes)
+            _send(self._out, update)
+            runner.notes.clear()
             self._updated_at = now
-
-
-def _open(settings: Settings) -> tuple[ReplySource, Ledger]:
-    if model_kind(settings.model) == "recording":
-        recording = Recording(settings.model)
-        return recording, ledger_for(recording.info, settings)
-    return open_engine(settings)
 
 
 def _send(out: BinaryIO, event: messages.Event) -> None:
@@ -136,7 +153,7 @@ def main() -> None:
     commands: queue.SimpleQueue[messages.Command] = queue.SimpleQueue()
     threading.Thread(target=_read_commands, args=(commands,), daemon=True).start()
     try:
-        Server(settings, commands, out).run()
+        Host(settings, commands, out).run()
     except ThinkBudgetError as error:
         _send(out, messages.Failed(str(error)))
     except BaseException:

@@ -29,9 +29,9 @@ def locate(model: str) -> str:
     if kind == "stub":
         return model
     if kind == "server":
-        from pytest_thinkbudget.engine.backends.servers.address import check_urls
+        from pytest_thinkbudget.engine.backends.servers.address import parse_urls
 
-        check_urls(model)
+        parse_urls(model)  # refuses one that would put a secret in run.json
         return model
     if kind != "hub" and not Path(model).expanduser().is_file():
         raise ThinkBudgetError(f"The model file {model} does not exist. {_FORMS}")

@@ -1,0 +1,103 @@
+"""The one way to get a reply, for tests, live policies and the Thinker alike."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.conversations import transcript
+from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
+from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.records.journal import Entry, ReplyStore, ThoughtKey
+from pytest_thinkbudget.service.client import Engine
+
+
+class ReplySource:
+    """`get` is all that a caller needs; `prefetch` lets the engine work in batches.
+
+    No reply is made twice: each is in the store, or owed by one job. All state is guarded by
+    `engine.changed`.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        store: ReplyStore | None = None,
+        on_reply: Callable[[Job, Reply], None] | None = None,
+    ) -> None:
+        self.store = store or ReplyStore()
+        self.delivered = 0
+        self.owed: dict[tuple[ThoughtKey, Budget], int] = {}  # the id of the job that owes it
+        self.jobs: dict[int, tuple[ThoughtKey, Job]] = {}  # those that owe something
+        self._engine = engine
+        self._on_reply = on_reply
+        self._errors: dict[tuple[ThoughtKey, Budget], str] = {}
+        self._is_closed = False
+
+    def get(self, job: Job, budget: Budget) -> Reply:
+        """The job's other budgets are made too, from the same thought."""
+        slot = (ThoughtKey.of(job), budget)
+        with self._engine.changed:
+            while budget not in self.store.budgets(slot[0]):
+                if slot in self._errors:
+                    raise ThinkBudgetError(self._errors[slot])
+                if self._is_closed:
+                    raise OutOfTimeError("The time was up.")
+                self.prefetch([job])
+                self._engine.wait_until(lambda: slot not in self.owed)
+            return self.store.reply(*slot)
+
+    def prefetch(self, jobs: Iterable[Job]) -> None:
+        with self._engine.changed:
+            new: dict[ThoughtKey, Job] = {}
+            for job in () if self._is_closed else jobs:
+                key = ThoughtKey.of(job)
+                if budgets := self.lacking(key, job.budgets):
+                    new.setdefault(key, replace(job, budgets=budgets))
+            job_ids = self._engine.submit(new.values(), self._receive) if new else []
+            for job_id, (key, job) in zip(job_ids, new.items(), strict=True):
+                self.jobs[job_id] = (key, job)
+                self.owed |= {(key, budget): job_id for budget in job.budgets}
+
+    def lacking(self, key: ThoughtKey, budgets: Iterable[Budget]) -> tuple[Budget, ...]:
+        """Those that have no outcome, and none on its way."""
+        unstored = ((key, b) for b in budgets if b not in self.store.budgets(key))
+        return tuple(s[1] for s in unstored if s not in self.owed and s not in self._errors)
+
+    def cancel(self, is_unwanted: Callable[[Job], bool]) -> None:
+        with self._engine.changed:
+            job_ids = [job_id for job_id, (_, job) in self.jobs.items() if is_unwanted(job)]
+            for job_id in job_ids:
+                self._settle(job_id, self.jobs[job_id][1].budgets)
+                del self.jobs[job_id]
+            self._engine.drop(job_ids)
+            self._engine.changed.notify_all()  # Whoever waited for one asks again.
+
+    def close(self) -> None:
+        """Stop decoding. What is stored can still be had."""
+        self._is_closed = True
+        self.cancel(lambda job: True)
+
+    def _settle(self, job_id: int, budgets: Iterable[Budget]) -> list[Budget]:
+        """Strikes off and returns those of the budgets that the job still owed."""
+        key = self.jobs[job_id][0]
+        settled = [budget for budget in budgets if self.owed.get((key, budget)) == job_id]
+        for budget in settled:
+            del self.owed[key, budget]
+        return settled
+
+    def _receive(self, delivery: Delivery) -> None:
+        job_id, reply = delivery.job_id, delivery.reply
+        key, job = self.jobs[job_id]
+        for budget in self._settle(job_id, delivery.budgets):
+            self.delivered += 1
+            if reply is None:
+                self._errors[key, budget] = delivery.error or "No reply came."
+            else:
+                entry = Entry(key=key, budget=budget, prompt=transcript(job.prompt), reply=reply)
+                self.store.add(entry)
+        if reply and self._on_reply:
+            self._on_reply(job, reply)
+        if not any(self.owed.get((key, budget)) == job_id for budget in job.budgets):
+            del self.jobs[job_id]
+            self._engine.drop([job_id], are_done=True)

@@ -1,0 +1,176 @@
+"""A run while one pytest session works on it: its engine and its folder."""
+
+import contextlib
+import platform
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies.base import join_budgets
+from pytest_thinkbudget.records.folder import RunFolder, check_unused, new_folder
+from pytest_thinkbudget.records.reading import Run
+from pytest_thinkbudget.records.record import RecordKey
+from pytest_thinkbudget.records.run_info import RunInfo, SessionInfo
+from pytest_thinkbudget.records.shards import difference, merge_infos
+from pytest_thinkbudget.service import messages
+from pytest_thinkbudget.service.client import Engine
+from pytest_thinkbudget.service.source import ReplySource
+from pytest_thinkbudget.session.plan import Options, Plan
+from pytest_thinkbudget.session.prefetch import Prefetcher
+from pytest_thinkbudget.session.progress import Progress, typical_tokens
+from pytest_thinkbudget.session.recorder import Recorder
+
+# After Ctrl-C, how long the engine gets to end its step and say what it spent.
+HASTY_SECONDS = 0.7
+
+
+class OpenRun:
+    def __init__(
+        self,
+        options: Options,
+        plan: Plan,
+        reports: Path,
+        on_reply: Callable[[Job, Reply], None] | None,
+        deadline: float | None,
+    ) -> None:
+        self.options, self.plan = options, plan
+        self.is_time_up = False
+        self._began = time.monotonic()
+        self._spent = SessionInfo(started=datetime.now().astimezone().isoformat(timespec="seconds"))
+        with contextlib.ExitStack() as stack:
+            self._progress = stack.enter_context(contextlib.closing(Progress(deadline)))
+            self.erase_progress = self._progress.erase
+            out = Path(options.out) if options.out else None
+            if out and not options.resumes:
+                check_unused(out)  # before the model takes its time to load
+            self.engine = Engine(options.settings, self._note)
+            stack.callback(self.engine.close)
+            self.engine.check({key[2] for _, key in plan.tests()})
+            path = out or new_folder(reports, self.engine.info.name)
+            self.folder = RunFolder(path, resumes=options.resumes)
+            stack.callback(self.folder.close)
+            stack.callback(self.engine.close)  # first, since its replies go into the folder
+            self.info = self._describe()
+            self.journal = self.folder.begin(self.info)
+            self.recorder = Recorder(self.folder, plan)
+            # A stored test is graded again if its replies are stored too, and else stands as it is.
+            self.stored = set(self.folder.records)
+            self.kept = self.stored - self.journal.answered()
+            self.source = ReplySource(self.engine, self.journal, on_reply)
+            self.prefetcher = Prefetcher(self.engine, self.source, plan, self.stored)
+            self.engine.check_idle()
+            self._progress.follow(self.engine, lambda: self.source)
+            if deadline:
+                stack.callback(self._start_clock(deadline - time.monotonic()).cancel)
+            self.close = stack.pop_all().close
+
+    def header_lines(self) -> list[str]:
+        options, model = self.options, self.engine.info
+        details = [model.backend] + ["SIMULATED"] * model.simulated
+        details += ["GPU"] * (model.runs_on == "gpu")
+        if options.is_stub:
+            details = ["SIMULATED: its figures describe no real model"]
+        elif model.family == "prompted":
+            details.append("prompted style: it is led to reason first")
+        elif model.family:
+            details.append(f"thoughts end at {model.close_marker}")
+        budgets = join_budgets(dict.fromkeys(budget for budget, _ in options.attempts))
+        suites = [
+            f"tasks: {name} "
+            + ("skipped" if suite.skipped else f"{len(suite.task_hashes)} of {suite.total_tasks}")
+            for name, suite in self.plan.suites.items()
+        ]
+        return [
+            f"model: {model.name} ({'; '.join(details)})",
+            f"budgets: {budgets}" + f"; {options.samples} samples" * (options.samples > 1),
+            *suites,
+            f"energy: {self.engine.meter}",
+            *[f"resuming: {len(self.stored)} records are stored"] * bool(self.stored),
+        ]
+
+    def refusal(self, change: str) -> ThinkBudgetError:
+        return ThinkBudgetError(
+            f"The run in {self.folder.path} cannot be resumed: {change}. Put that back as it was, "
+            "or start a new run."
+        )
+
+    def end(self, *, in_haste: bool) -> Run:
+        """Stop decoding, and note what was spent."""
+        session = self._spent
+        with contextlib.suppress(ThinkBudgetError):  # What a dead engine spent stays unknown.
+            self.source.close()
+            if not in_haste:
+                self.engine.check_idle()
+            spent = self.engine.spent(HASTY_SECONDS if in_haste else None)
+            session.read_tokens, session.generated_tokens = (
+                spent.tokens.read,
+                spent.tokens.generated,
+            )
+            session.energy = spent.energy
+        self.engine.close()
+        self._progress.erase()
+        session.seconds = time.monotonic() - self._began
+        planned = self.recorder.expected | self.recorder.withdrawn | self._left_from_before()
+        self.info.missing_records = len(planned - self.folder.records.keys())
+        return Run(list(self.folder.records.values()), self.info, [self.folder.path])
+
+    def _start_clock(self, seconds_left: float) -> threading.Timer:
+        def stop_decoding() -> None:
+            self.is_time_up = True
+            self.source.close()
+
+        reply_tokens = typical_tokens([budget for budget, _ in self.options.attempts])
+        self.engine.send(messages.Deadline(seconds_left, reply_tokens))
+        timer = threading.Timer(seconds_left, stop_decoding)
+        timer.start()
+        return timer
+
+    def _note(self, text: str) -> None:
+        self._spent.notes.append(text)
+        self._progress.note(text)
+
+    def _describe(self) -> RunInfo:
+        options, stored = self.options, self.folder.stored
+        info = RunInfo(
+            versions={
+                "pytest-thinkbudget": version("pytest-thinkbudget"),
+                "pytest": version("pytest"),
+                "python": platform.python_version(),
+                "system": f"{platform.system()} {platform.machine()}",
+            },
+            model=self.engine.info,
+            suites=self.plan.suites,
+            sessions=[*(stored.sessions if stored else ()), self._spent],
+            live=stored.live if stored else [],
+            **{name: getattr(options, name) for name in _STORED_OPTIONS},
+        )
+        if stored is None:
+            return info
+        if change := difference(stored, info):
+            raise self.refusal(change)
+        return replace(info, suites=merge_infos({Path(): info, Path("0"): stored}, []).suites)
+
+    def _left_from_before(self) -> set[RecordKey]:
+        """What an unfinished run had planned for the tasks that this session does not select."""
+        stored = self.folder.stored
+        if stored is None or stored.missing_records == 0:
+            return set()
+        selected = {(task.suite, task.task) for task in self.plan.tasks}
+        return {
+            (name, task, budget, sample)
+            for name, suite in stored.suites.items()
+            for task in suite.task_hashes
+            if (name, task) not in selected
+            for budget in stored.budgets
+            for sample in range(stored.samples)
+        }
+
+
+_STORED_OPTIONS = set(Options.__struct_fields__) & set(RunInfo.__struct_fields__) - {"live"}

@@ -1,0 +1,57 @@
+"""Writes records a whole task at a time, in each suite's order.
+
+However a run ends, its records then stop at a suite's first unfinished task. Later tasks that did
+finish would be those with the short replies. Nothing costly is lost: replies are in the journal.
+"""
+
+from collections import defaultdict, deque
+from operator import attrgetter
+
+from pytest_thinkbudget.records.folder import RunFolder
+from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.session.plan import Plan
+
+_result = attrgetter("visible_pass", "hidden_pass", "unreadable", "tokens")
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, plan: Plan) -> None:
+        self.keys = dict(plan.tests())  # by node id
+        self.expected = set(self.keys.values())
+        self.withdrawn: set[RecordKey] = set()
+        self._folder = folder
+        self._unwritten: dict[str, deque[str]] = defaultdict(deque)
+        self._open: dict[tuple[str, str], set[RecordKey]] = defaultdict(set)
+        self._held: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        self._unconfirmed: dict[str, set[RecordKey]] = defaultdict(set)
+        for task in plan.tasks:
+            self._unwritten[task.suite].append(task.task)
+        for key in self.expected:
+            self._open[key[:2]].add(key)
+        for key in folder.records:
+            self._unconfirmed[key[0]].add(key)
+
+    @property
+    def missing(self) -> int:
+        """How many of the selected tests have no record."""
+        return len(self.expected - self._folder.records.keys())
+
+    def end_test(self, key: RecordKey, record: Record | None) -> None:
+        suite, tasks = key[0], self._unwritten[key[0]]
+        self._open[key[:2]].discard(key)
+        if record:
+            self._held[key[:2]].append(record)
+        while tasks and not self._open[suite, tasks[0]]:
+            for each in self._held.pop((suite, tasks.popleft()), ()):
+                self._write(each)
+
+    def _write(self, record: Record) -> None:
+        """If one stored verdict no longer holds, none of its suite's stands until graded again."""
+        unconfirmed = self._unconfirmed[record.suite]
+        if record.key in unconfirmed:
+            if _result(self._folder.records[record.key]) != _result(record):
+                self._folder.remove(unconfirmed)
+                self.withdrawn |= unconfirmed
+                unconfirmed.clear()
+            unconfirmed.discard(record.key)
+        self._folder.add(record)

@@ -1,0 +1,167 @@
+"""The hooks of a process that collects and runs marked tests: pytest itself, or an xdist worker."""
+
+import contextlib
+import itertools
+from collections.abc import Generator
+from functools import cached_property
+from typing import cast
+
+import pytest
+from _pytest.runner import runtestprotocol  # the only way to run a test again, unreported
+
+from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.location import model_kind
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.grading.grader import Grader
+from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.session import cases, outcomes
+from pytest_thinkbudget.session.fixtures import CASE_RUN, CaseRun, Services
+from pytest_thinkbudget.session.link import Link
+from pytest_thinkbudget.session.plan import Options
+from pytest_thinkbudget.session.timeouts import TimeoutClock
+from pytest_thinkbudget.tasks.task import Task
+
+STOPPED = "thinkbudget cannot go on"
+
+
+class Worker:
+    def __init__(self, session: pytest.Session, link: Link) -> None:
+        self._session = session
+        self._link = link
+        self._clock = TimeoutClock()
+        self._services: Services | None = None
+        self._tasks: dict[tuple[str, str], Task] = {}
+        self._suites_out_of_time: set[str] = set()
+        self._tests_run = 0
+        self._live_outcomes: list[Record | str] | None = None  # a list while a wave runs
+        session.config.pluginmanager.register(self._clock, "thinkbudget-clock")
+
+    @cached_property
+    def _options(self) -> Options:
+        return self._link.join()
+
+    def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
+        try:
+            cases.parametrize(metafunc, marker, self._options)
+        except ThinkBudgetError as error:
+            raise pytest.Collector.CollectError(str(error)) from None
+
+    def grade_ahead(self, job: Job, reply: Reply) -> None:
+        """Called from the engine's thread as replies arrive, so that all cores grade."""
+        services = self._services
+        if services and not services.briefing.covers_cpu:
+            services.grader.prefetch(self._tasks[job.suite, job.task], reply.answer)
+
+    # The outermost wrapper, because --lf filters in a wrapper too and the limit counts after it.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        yield
+        if any(map(cases.case_of, items)):
+            dropped = cases.collected_twice(items) | cases.over_limit(items, self._options.limit)
+            if dropped:
+                self._session.config.hook.pytest_deselected(items=list(dropped))
+            items[:] = cases.in_turns([item for item in items if item not in dropped])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """The last worker to finish runs the tests again for the live policies."""
+        result = yield
+        if session.shouldfail or session.shouldstop or not any(map(cases.case_of, session.items)):
+            return result
+        keys = self._link.finish(self._tests_run) if self._options.live else []
+        items = {cases.record_key(item): item for item in session.items if keys}
+        while keys:
+            self._live_outcomes = []
+            # After the last, all is torn down but the session's fixtures.
+            wave = [*map(items.__getitem__, keys), cast(pytest.Item, session)]
+            for item, following in itertools.pairwise(wave):
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+            keys = self._link.next_wave(self._live_outcomes)
+        return result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> object:
+        """The run begins with its first test, so --collect-only and the like load no model."""
+        case = cases.case_of(item)
+        if case is None or item.config.getoption("setuponly"):
+            return None
+        try:
+            services = self._services or self._begin()
+        except ThinkBudgetError as error:
+            self._link.stop(str(error))
+            self._session.shouldfail = STOPPED
+            return True
+        if case.task and (key := cases.record_key(item)):
+            reads_budget = "budget" in getattr(item, "fixturenames", ())
+            item.stash[CASE_RUN] = CaseRun(services, key, case.task, reads_budget)
+        if self._live_outcomes is None:
+            return None
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        self._live_outcomes.append(outcomes.live_outcome(reports))
+        return True
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._tests_run += 1
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if (run := item.stash.get(CASE_RUN, None)) is None or self._live_outcomes is not None:
+            return
+        if run.key in run.services.briefing.kept:
+            pytest.skip(outcomes.ALREADY_RECORDED)
+        is_cut = run.key[0] in self._suites_out_of_time
+        if is_cut or (self._options.seconds and not self._link.has_time()):
+            pytest.skip(outcomes.OUT_OF_TIME)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+        run = pyfuncitem.stash.get(CASE_RUN, None)
+        if run is None:
+            return (yield)
+        if subtests := pyfuncitem.funcargs.get("subtests"):
+            vars(subtests)["test"] = run.asserts  # pytest's own would swallow a failure
+        with run.asserts():
+            yield
+        run.finish()
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if (run := item.stash.get(CASE_RUN, None)) is None:
+            return report
+        if call.when == "teardown":
+            del item.stash[CASE_RUN]  # with its thoughts; pytest keeps every item to the end
+            return report
+        if call.excinfo and isinstance(error := call.excinfo.value, ThinkBudgetError):
+            report.longrepr = str(error)
+            if self._link.is_stopped():
+                report.longrepr = "No reply came. The summary below says why."
+                self._session.shouldfail = STOPPED
+        if outcomes.skipped_as(report, outcomes.OUT_OF_TIME):
+            self._suites_out_of_time.add(run.key[0])
+        if run.record:
+            outcomes.mark_report(report, item, run.record)
+        return report
+
+    def pytest_unconfigure(self) -> None:
+        if self._services:
+            self._services.grader.close()
+
+    def _begin(self) -> Services:
+        options = self._options
+        with self._clock.paused(), contextlib.ExitStack() as on_failure:
+            plan, self._tasks = cases.make_plan(self._session.items, options)
+            grader = Grader(trusted=options.is_stub, unconfined=options.unconfined)
+            on_failure.callback(grader.close)
+            # Where code cannot be graded, say so now and not after an hour of decoding. Replies
+            # that cost nothing need no such care, beyond seeing that there is a sandbox.
+            code = [task for task in self._tasks.values() if task.kind == "code"]
+            is_free = model_kind(options.settings.model) in ("stub", "recording")
+            for task in code[:1] if is_free else code:
+                grader.check_ready(task)
+            self._services = Services(self._link, self._link.begin(plan), grader, self._clock)
+            on_failure.pop_all()
+        return self._services

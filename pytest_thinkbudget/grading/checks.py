@@ -1,61 +1,91 @@
-"""Runs a user's own test of an answer."""
+"""Runs a user's own test of an answer.
 
-import dis
-import functools
-import itertools
+A check passes by returning True. It fails by returning False, or by raising an error that a wrong
+answer causes. Anything else is a broken test, which must count neither for nor against a model.
+"""
+
 import re
-from types import CodeType
+import reprlib
+import traceback
 
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.grading.time_limit import Overdue, call_within
 from pytest_thinkbudget.tasks.task import Check
 
+SECONDS = 30.0
 MAX_FAILURE_CHARACTERS = 300
 
-# No answer is to blame for these. Counting them as wrong answers would lower a model's score.
-_BROKEN_CHECK = (NameError, ImportError, OSError, MemoryError)
-_SEARCHES = {"match", "fullmatch", "search"}
+# What asserts raise, and what parsing a text and picking the result apart raise.
+_ANSWER_ERRORS = (
+    *(AssertionError, ValueError, LookupError, TypeError, ArithmeticError),
+    *(SyntaxError, RecursionError, StopIteration),
+)
+_PARSER_ERRORS = {  # by name, so that none has to be installed or imported
+    *("sqlite3.Error", "_csv.Error", "re.error", "re.PatternError"),
+    *("yaml.error.YAMLError", "jsonschema.exceptions.ValidationError"),
+}
+_PARSED_TYPES = (str, int, float, list, tuple, set, dict)
+# A missing variable is a KeyError too, and a judge's error page a JSONDecodeError.
+_SURROUNDINGS = {"os", "httpx", "requests"}
+# Faults that only their words tell apart. A constructor is left out, for `Order(**parsed)`.
+_BAD_CALL = re.compile(r"[\w.<>]+(?<!__init__)\(\) (?:takes|missing|got) |.* is not callable")
+_BAD_DATABASE = re.compile(
+    "Cannot operate on a closed|SQLite objects created|unable to open|database is locked"
+    "|file is not a database|database disk image|disk I/O"
+)
 
 
-def run_check(check: Check, answer: str) -> str | None:
-    """Why the answer fails the check, or None if it passes.
-
-    It fails if the check returns a false value or raises, as `json.loads` does on prose. A check
-    that only asserts returns None, which is a pass.
-    """
+def run_check(check: Check, answer: str, seconds: float | None = None) -> str | None:
+    """Why the answer fails the check, or None if it passes."""
     name = getattr(check, "__name__", type(check).__name__)
+    seconds = seconds or SECONDS
+    too_slow = (
+        f"The check {name} did not end within {seconds:g} s. If an answer can make it hang, limit "
+        "its work and return False. If it is only slow, give the task more `cpu_seconds`."
+    )
     try:
-        result = check(answer)
-        passed = not _none_means_no(check) if result is None else bool(result)
+        result = call_within(seconds, lambda: check(answer), notice=too_slow)
+    except Overdue:
+        raise ThinkBudgetError(too_slow) from None
     except ThinkBudgetError:
         raise
-    except _BROKEN_CHECK as error:
-        raise ThinkBudgetError(
-            f"The check {name} is broken: {type(error).__name__}: {error}. Correct it, or catch "
-            "that error and return False if it means a wrong answer."
-        ) from error
     except Exception as error:
-        return f"{name}: {type(error).__name__}: {error}".rstrip(": ")[:MAX_FAILURE_CHARACTERS]
-    return None if passed else f"{name} returned {result!r}"[:MAX_FAILURE_CHARACTERS]
+        kind = type(error).__name__
+        if _answer_can_cause(error, answer):
+            return f"{name} raised {kind}\n{error}".rstrip()[:MAX_FAILURE_CHARACTERS]
+        raise ThinkBudgetError(
+            f"The check {name} is broken: {kind}: {error}. Correct it, or catch that error and "
+            "return False if it means a wrong answer."
+        ) from error
+    if not _is_boolean(result):
+        raise ThinkBudgetError(
+            f"The check {name} returned {reprlib.repr(result)}, which is not a verdict. Return "
+            "True or False: end with `return True` after asserts, and compare anything else, as "
+            "in `re.search(...) is not None` or `score >= 0.5`."
+        )
+    return None if result else f"{name} returned False"
 
 
-def _none_means_no(check: Check) -> bool:
-    """True of a check that returns a regex's match, or that says `return True` when it passes."""
-    if isinstance(check, functools.partial):
-        return _none_means_no(check.func)
-    if isinstance(getattr(check, "__self__", None), re.Pattern):
-        return True
-    code = getattr(check, "__code__", None) or getattr(type(check).__call__, "__code__", None)
-    return code is not None and _returns_its_verdict(code)
+def _is_boolean(result: object) -> bool:
+    return isinstance(result, bool) or _full_name(type(result)) in ("numpy.bool", "numpy.bool_")
 
 
-@functools.lru_cache(maxsize=1024)
-def _returns_its_verdict(code: CodeType) -> bool:
-    returned = [
-        step if step.opname == "RETURN_CONST" else before
-        for before, step in itertools.pairwise(dis.get_instructions(code))
-        if step.opname in ("RETURN_VALUE", "RETURN_CONST")
-    ]
-    if any(step.argval is True for step in returned):
-        return True
-    computes_result = any(not step.opname.endswith("_CONST") for step in returned)
-    return computes_result and not _SEARCHES.isdisjoint(code.co_names)
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def _answer_can_cause(error: Exception, answer: str) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
+    if packages & _SURROUNDINGS or isinstance(error, OSError):
+        return False
+    if isinstance(error, AttributeError):
+        # Nothing was found, or a list was parsed where a mapping was due. Never `a.startwith`.
+        is_parsed = isinstance(error.obj, _PARSED_TYPES) and error.obj is not answer
+        exists = any(hasattr(kind, error.name or "") for kind in _PARSED_TYPES)
+        return bool(error.name) and (error.obj is None or (is_parsed and exists))
+    if isinstance(error, TypeError) and _BAD_CALL.match(str(error)):
+        return False
+    if _PARSER_ERRORS.intersection(map(_full_name, type(error).__mro__)):
+        return not _BAD_DATABASE.match(str(error))
+    return isinstance(error, _ANSWER_ERRORS)

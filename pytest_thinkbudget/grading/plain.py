@@ -23,7 +23,7 @@ def grade_plain(task: Task, answer: str) -> Verdict:
         extracted, is_gold, timed_out = None, False, True
     extracted = extracted and shortened(extracted)
 
-    failure = run_check(task.visible, answer) if callable(task.visible) else None
+    failure = run_check(task.visible, answer, task.cpu_seconds) if callable(task.visible) else None
     visible_pass = failure is None if task.visible else None
     if timed_out:
         failure = failure or "the formula is too large to compare"
@@ -31,7 +31,7 @@ def grade_plain(task: Task, answer: str) -> Verdict:
         found = "no single answer" if extracted is None else extracted
         failure = failure or f"expected {shortened(task.answer)}, read {found}"
     if failure is None and callable(task.hidden):
-        failure = run_check(task.hidden, answer)
+        failure = run_check(task.hidden, answer, task.cpu_seconds)
     return Verdict(
         visible_pass=visible_pass,
         hidden_pass=failure is None,

@@ -28,8 +28,8 @@ class FormulaProcess:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def compare(self, formula: str, gold: str | None) -> tuple[str, bool] | None:
-        """The formula's standard form and whether it equals the gold; None if time ran out."""
+    def compare(self, formula: str, gold: str | None) -> tuple[str | None, bool] | None:
+        """The standard form, if it parses, and whether it equals the gold; None if time ran out."""
         request = json.dumps([formula, gold, self._cpu_seconds]).encode() + b"\n"
         with self._lock:
             for _ in range(2):  # a process that something else killed says nothing of the answer

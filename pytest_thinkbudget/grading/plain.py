@@ -8,28 +8,30 @@ from pytest_thinkbudget.grading.text import same_text, shortened, text_readings
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.tasks.task import Task
 
-__all__ = ["grade_plain", "run_check"]
+_NOUNS = {"math": "formula", "text": "short answer"}
 
 
 def grade_plain(task: Task, answer: str) -> Verdict:
-    """`answer` is the text after the thought."""
+    """`answer` is the text after the thought.
+
+    A failure's first line names its kind, and is the same for every task. Details follow it.
+    """
     if not answer.strip():
         visible_pass = False if task.visible else None
         return Verdict(visible_pass=visible_pass, hidden_pass=False, failure="no answer")
     try:
-        extracted, is_gold = _read(task, answer)
+        extracted, is_readable, is_gold = _read(task, answer)
         timed_out = False
     except TimeoutError:
-        extracted, is_gold, timed_out = None, False, True
+        extracted, is_readable, is_gold, timed_out = None, False, False, True
     extracted = extracted and shortened(extracted)
 
     failure = run_check(task.visible, answer, task.cpu_seconds) if callable(task.visible) else None
     visible_pass = failure is None if task.visible else None
-    if timed_out:
-        failure = failure or "the formula is too large to compare"
-    if task.answer is not None and not is_gold:
-        found = "no single answer" if extracted is None else extracted
-        failure = failure or f"expected {shortened(task.answer)}, read {found}"
+    unreadable = False
+    if failure is None and (timed_out or (task.answer is not None and not is_gold)):
+        unreadable = not is_readable
+        failure = _mismatch(task, extracted if is_readable else None, timed_out=timed_out)
     if failure is None and callable(task.hidden):
         failure = run_check(task.hidden, answer, task.cpu_seconds)
     return Verdict(
@@ -37,25 +39,40 @@ def grade_plain(task: Task, answer: str) -> Verdict:
         hidden_pass=failure is None,
         timed_out=timed_out,
         failure=failure,
+        unreadable=unreadable,
         extracted=extracted,
     )
 
 
-def _read(task: Task, answer: str) -> tuple[str | None, bool]:
-    """What the answer says, which never depends on the gold answer, and whether the two agree."""
+def _mismatch(task: Task, read: str | None, *, timed_out: bool) -> str:
+    if timed_out:
+        return "the formula is too large to compare"
+    noun = _NOUNS.get(task.kind, task.kind)
+    expected = f"expected {shortened(task.answer or '')}"
+    if read is None:
+        return f"no single {noun} could be read\n{expected}"
+    return f"wrong {noun}\n{expected}, read {read}"
+
+
+def _read(task: Task, answer: str) -> tuple[str | None, bool, bool]:
+    """What the answer says, whether that is an answer of the task's kind, and whether it is right.
+
+    Only the last depends on the gold answer.
+    """
     match task.kind:
         case "number":
             extracted = read_number(answer, task.prompt)
         case "choice":
             extracted = read_choice(answer, task.choices)
         case "math":
-            return compare_formula(answer, task.answer)
+            extracted, is_gold = compare_formula(answer, task.answer)
+            return extracted, extracted is not None, is_gold
         case "text":
-            readings = text_readings(answer)
+            readings, is_short = text_readings(answer)
             is_gold = any(same_text(text, task.answer or "") for text in readings)
-            return next(iter(readings), None), is_gold
+            return next(iter(readings), None), is_short, is_gold
         case "custom":
             extracted = " ".join(answer.split())
         case "code":
             raise ValueError("Code is graded in the sandbox.")
-    return extracted, extracted == task.answer
+    return extracted, extracted is not None, extracted == task.answer

@@ -8,13 +8,13 @@ SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, too few to see a float'
 # Every repeat is bounded, so that a search is linear and a value is quick to build.
 NUMBER = re.compile(
     r"""
-    (?:(?<![\w)%])(?P<minus>-)[$€£¥]?)?
+    (?:(?<![^\W\u3400-\u9fff]|[)%])(?P<minus>-)[$€£¥]?)?  # Chinese has no gap before a sign
     (?<![\d^_m])(?<!\d\.)  # not a power, an index, or the 2 of cm2
     (?:
         (?:(?P<whole>\d{1,20})\ )?(?P<top>\d{1,40})\ ?/\ ?(?P<bottom>0{0,9}[1-9]\d{0,40})(?!\.?\d)
       | (?P<digits>
             (?:[1-9]\d{0,2}(?:,\d{3}){1,60}|[1-9]\d?(?:,\d\d){1,9},\d{3}|\d{1,999})(?:\.\d{1,200})?
-          | (?<![\w.])\.\d{1,200}
+          | (?<![^\W\u3400-\u9fff]|\.)\.\d{1,200}
         )
         (?:(?:[eE]|\ ?[x*]\ ?10\^[{(]?)(?P<exponent>[-+]?[012]?\d{1,2})[})]?)?
     )

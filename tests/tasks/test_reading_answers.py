@@ -210,7 +210,10 @@ def test_a_megabyte_of_looping_text_does_not_hide_the_answer(loop, fields):
     assert graded(f"{looping}\nThe answer is {fields['answer']}", **fields).hidden_pass
 
 
-@given(st.lists(st.sampled_from([*"09.,/-e^{}()$*\n AI=²٣", "\\boxed{", "answer is ", " or "])))
+PIECES = [*"09.,/-e^{}()$*\n AI=²٣万⅛√'", "\\boxed{", "answer is ", " or ", '"answer": "', " mil"]
+
+
+@given(st.lists(st.sampled_from(PIECES)))
 def test_no_reply_breaks_a_reader(pieces):
     reply = "".join(pieces)
     for fields in ({"answer": 77}, {"answer": "x"}, {"choices": OPTIONS, "answer": "B"}):

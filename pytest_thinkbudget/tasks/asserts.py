@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 import warnings
 
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -9,13 +10,18 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 # Parsing the megabytes of generated tests in the larger benchmarks would stall collection.
 MAX_CHECKED_CHARACTERS = 4_000
 
+_FILE = "<thinkbudget task>"
+_PARSING = threading.Lock()
+
 
 def parse_python(source: str) -> ast.Module:
     """Raises SyntaxError for whatever cannot be parsed."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # benchmarks are full of "\d" in plain strings
+    with _PARSING:
+        # Benchmarks are full of "\d" in plain strings. catch_warnings would swap the filters of
+        # every thread; this one matches nothing else, so it can stay.
+        warnings.filterwarnings("ignore", module=_FILE)
         try:
-            return ast.parse(source)
+            return ast.parse(source, _FILE)
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(str(error) or "it is nested too deeply") from None
 

@@ -14,6 +14,7 @@ from pytest_thinkbudget.grading.code_blocks import Pieces
 from pytest_thinkbudget.grading.once import Once
 from pytest_thinkbudget.grading.sandbox.connection import Outcome
 from pytest_thinkbudget.grading.sandbox.inside import wire
+from pytest_thinkbudget.grading.sandbox.inside.wildcards import SUSPECT
 from pytest_thinkbudget.grading.sandbox.pool import Sandbox
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.tasks.examples import called_function, example_arguments
@@ -60,11 +61,14 @@ class CodeRunner:
         # A second server with Hypothesis would cost more to start than it saves.
         self._generating = threading.Lock()
 
-    def prepare(self, task: Task) -> _Prepared:
-        return self._prepared.get(task, lambda: self._compile(task))
+    def prepare(self, task: Task, *, noting: bool = False) -> _Prepared:
+        """With `noting`, the tests also note the values that they compare."""
+        return self._prepared.get((task, noting), lambda: self._compile(task, noting))
 
     def run(self, task: Task, pieces: Pieces, *, background: bool) -> Verdict:
         prepared = self.prepare(task)
+        if any(map(SUSPECT.search, (*pieces.fenced, pieces.unfenced))):
+            prepared = self.prepare(task, noting=True)
         visible, limit_seconds = prepared.visible, task.cpu_seconds or DEFAULT_CPU_SECONDS
         job: dict[str, object] = {
             "do": "test",
@@ -76,8 +80,9 @@ class CodeRunner:
         }
 
         def run_tests(tests: list[_Compiled], inputs: _Inputs | None) -> Outcome:
-            texts = (test.text for test in tests)
-            library = _library(*pieces.fenced, pieces.unfenced, task.preamble, task.setup, *texts)
+            texts = [task.preamble, task.setup, *(test.text for test in tests)]
+            library = _library(*pieces.fenced, pieces.unfenced, *texts)
+            job["tests_use_mock"] = any("mock" in text for text in texts)
             job["tests"] = [test.compiled for test in tests]
             job["probe_inputs"] = inputs.marshalled if inputs else None
             return self._sandbox.run(job, limit_seconds, library=library, background=background)
@@ -90,17 +95,17 @@ class CodeRunner:
                 return replace(failed, visible_pass=False)
             behaviour = _behaviour(outcome, inputs.count) if inputs else None
             verdict = Verdict(visible_pass=True, hidden_pass=True, behaviour=behaviour)
-            job["answer"] = outcome.contents(wire.RESULT)[0]
         tests = visible + prepared.hidden
         if prepared.hidden and (failed := _failed(run_tests(tests, None), tests, limit_seconds)):
             return replace(failed, visible_pass=verdict.visible_pass, behaviour=verdict.behaviour)
         return verdict
 
-    def _compile(self, task: Task) -> _Prepared:
+    def _compile(self, task: Task, noting: bool) -> _Prepared:
         if not task.asserts:
             raise ThinkBudgetError(f"Task {task.id} has no test. Give it `visible` or `hidden`.")
         texts = [task.preamble, task.setup, *task.asserts]
-        job = {"do": "compile", "sources": texts}
+        function = called_function(task)
+        job = {"do": "compile", "sources": texts, "function": function, "noting": noting}
         outcome = self._sandbox.run(job, _PREPARATION_SECONDS, library=_library(*texts))
         compiled = outcome.contents(wire.RESULT)
         if len(compiled) < len(texts):
@@ -110,9 +115,14 @@ class CodeRunner:
                 "Correct the task. Its code can import the standard library and installed "
                 "packages, but not the project's own files."
             )
+        if not outcome.contents(wire.PASSED):
+            reason = _failure(outcome, "", _PREPARATION_SECONDS)
+            raise ThinkBudgetError(
+                f"The tests of task {task.id} would miss a wrong answer. {reason}"
+            )
         preamble, setup, *tests = map(_Compiled, texts, compiled)
         shown = 1 if task.visible else 0
-        return _Prepared(called_function(task), preamble, setup, tests[:shown], tests[shown:])
+        return _Prepared(function, preamble, setup, tests[:shown], tests[shown:])
 
     def _draw(self, task: Task) -> _Inputs | None:
         if not (examples := example_arguments(task)):
@@ -136,7 +146,11 @@ def _behaviour(outcome: Outcome, count: int) -> tuple[str | None, ...]:
 
 
 def _failed(outcome: Outcome, tests: list[_Compiled], limit_seconds: float) -> Verdict | None:
-    steps = ["", *(test.text for test in tests)]  # the first is loading the answer
+    if outcome.contents(wire.NO_CODE):
+        failure = "the answer holds no code"
+        return Verdict(visible_pass=None, hidden_pass=False, failure=failure, unreadable=True)
+    # The first is loading the answer, and the last is the search for wildcards.
+    steps = ["", *(test.text for test in tests), ""]
     passed = len(outcome.contents(wire.PASSED))
     if passed == len(steps):
         return None
@@ -144,7 +158,7 @@ def _failed(outcome: Outcome, tests: list[_Compiled], limit_seconds: float) -> V
         visible_pass=None,
         hidden_pass=False,
         timed_out=outcome.timed_out,
-        failure=_failure(outcome, steps[min(passed, len(tests))], limit_seconds),
+        failure=_failure(outcome, steps[min(passed, len(steps) - 1)], limit_seconds),
     )
 
 

@@ -6,15 +6,15 @@ made in the sandbox, by sandbox/inside/assemble.py.
 
 import re
 from collections.abc import Iterator
+from operator import length_hint
 from typing import NamedTuple
+
+from pytest_thinkbudget.grading.sandbox.inside.assemble import CODE_LINE
 
 _OPENING = re.compile(r"(?<!`)(`{3,}+|^[ \t]*+~{3,}+)[ \t]*+([\w+#-]*+)[^`]*+$")
 _ONE_LINE = re.compile(r"(?<!`)```(?:python3?|py)?[ \t]*+([^`]++)```")
 _WRAPPER = re.compile(
     r"^</?(?:code|answer|solution|response)>|</(?:code|answer|solution|response)>$"
-)
-_CODE_LINE = re.compile(
-    r"^[ \t]*+(?:(?:async )?def \w++ ?\(|class \w++[(:]|return\b)", re.MULTILINE
 )
 _NOT_PYTHON = frozenset({"bash", "sh", "shell", "console", "json", "output", "pycon"})
 
@@ -25,32 +25,41 @@ class Pieces(NamedTuple):
 
 
 def code_pieces(reply: str) -> Pieces:
-    fenced: list[str] = []
+    lines = re.split(r"\r\n?|\n", reply.removeprefix("\ufeff"))
+    # An unindented fence inside a string is either part of it, or ends a block that left the string
+    # open. Both readings are offered, and the one that compiles is chosen.
+    blocks, unfenced = _split(lines, strings_hold_fences=False)
+    blocks = sorted(blocks + _split(lines, strings_hold_fences=True)[0])
+    # A reply that loops repeats its blocks.
+    fenced = tuple(reversed(dict.fromkeys(block for _, block in reversed(blocks))))
+    return Pieces(fenced, unfenced if not fenced or CODE_LINE.search(unfenced) else "")
+
+
+def _split(all_lines: list[str], *, strings_hold_fences: bool) -> tuple[list[tuple[int, str]], str]:
+    """The blocks, each after a number that orders them by their ends, and the text outside."""
+    blocks: list[tuple[int, str]] = []
     outside: list[str] = []
-    lines = iter(re.split(r"\r\n?|\n", reply.removeprefix("\ufeff")))
+    lines = iter(all_lines)
     for line in lines:
         if one_line := _ONE_LINE.search(line):
-            fenced.append(one_line[1])
+            blocks.append((-length_hint(lines), one_line[1]))
             outside.append(line)
         elif opening := _OPENING.search(line):
             outside.append(line[: opening.start()])
-            block = "\n".join(_until_closed(lines, opening[1].strip()))
+            block = "\n".join(_until_closed(lines, opening[1].strip(), strings_hold_fences))
             if block.strip() and opening[2].lower() not in _NOT_PYTHON:
-                fenced.append(block.strip("\n"))
+                blocks.append((-length_hint(lines), block.strip("\n")))
         else:
             outside.append(_WRAPPER.sub("", line))
-    unfenced = "\n".join(outside).strip("\n")
-    distinct = reversed(dict.fromkeys(reversed(fenced)))  # a reply that loops repeats its blocks
-    return Pieces(tuple(distinct), unfenced if not fenced or _CODE_LINE.search(unfenced) else "")
+    return blocks, "\n".join(outside).strip("\n")
 
 
-def _until_closed(lines: Iterator[str], fence: str) -> Iterator[str]:
-    """A block's lines. A fence inside a triple-quoted string is part of the code."""
+def _until_closed(lines: Iterator[str], fence: str, strings_hold_fences: bool) -> Iterator[str]:
+    """A block's lines. An indented fence inside a triple-quoted string is part of the code."""
     quote: str | None = None
     for line in lines:
         is_fence = line.lstrip().startswith(fence)
-        # An unindented fence closes the block even so: the string may have been left open.
-        if is_fence and (quote is None or line.startswith(fence)):
+        if is_fence and (quote is None or (line.startswith(fence) and not strings_hold_fences)):
             break
         if quote is None and line.rstrip().endswith(fence) and "#" not in line:
             yield line.rstrip().rstrip(fence[0])

@@ -46,6 +46,9 @@ PASSING = {
     "fence in a docstring": fenced(
         'def double(x):\n    """\n    ```\n    double(1)\n    ```\n    """\n    return 2 * x'
     ),
+    "unindented fence in a string": fenced(WRONG)
+    + f"\n```python\nHELP = '''\n```\ndouble(1)\n```\n'''\n{RIGHT}\n```",
+    "string left open, then corrected": "\n".join(map(fenced, [WRONG, "NOTE = '''", RIGHT])),
     "future import": fenced("from __future__ import annotations\ndef double(x: No): return 2 * x"),
     "invalid escape": fenced(f'PATTERN = "\\d"\n{RIGHT}'),
     "main guard": fenced(f"{RIGHT}\nif __name__ == '__main__':\n    raise SystemExit"),
@@ -75,6 +78,47 @@ def test_code_is_not_repaired(grader, name):
     verdict = grader.grade(double_task(), reply)
     assert (verdict.visible_pass, verdict.hidden_pass) == (False, False)
     assert reason in verdict.failure
+    assert verdict.unreadable == (name == "prose")
+
+
+@pytest.mark.parametrize(
+    ("reply", "unreadable"),
+    [
+        ("Sorry", True),
+        ("Answer: 4", True),
+        ("Multiply it by two.\n```python\n```", True),
+        ("```bash\npip install double\n```", True),
+        ("", False),
+        ("def double(x) return 2 * x", False),
+        ("def twice(x) return 2 * x", False),
+        ("print(4)", False),
+        (fenced("function double(x) { return 2 * x }"), False),
+    ],
+)
+@pytest.mark.parametrize("visible", [None, "assert double(2) == 4"])
+def test_only_text_without_code_is_unreadable(grader, reply, unreadable, visible):
+    verdict = grader.grade(double_task(visible=visible), reply)
+    assert (verdict.hidden_pass, verdict.unreadable) == (False, unreadable)
+
+
+HALVE = "def halve(x):\n    return x // 2"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "passes"),
+    [
+        ([RIGHT, HALVE], True),
+        ([HALVE, RIGHT], True),
+        ([RIGHT, HALVE, "from solution import halve\nprint(halve(input()))"], True),
+        ([RIGHT, "TWO = double(1)\ndef halve(x):\n    return x // TWO"], True),
+        ([f"{RIGHT}\nhalve = abs", HALVE], True),
+        ([f"{RIGHT}\n{HALVE}", "def halve(x):\n    return x"], False),
+    ],
+)
+def test_the_tests_names_come_from_any_block(grader, blocks, passes):
+    task = double_task(hidden=["assert halve(double(5)) == 5"])
+    verdict = grader.grade(task, "\n".join(map(fenced, blocks)))
+    assert (verdict.visible_pass, verdict.hidden_pass) == (True, passes)
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,18 @@ def failure_of(grader):
         "os.symlink(path, 'mine'); open('mine').read()",
         "os.chmod(path, 0o777)",
         "os.utime(path, (0, 0))",
+        "import posix; posix.chmod(path, 0o777)",
+        "import posix; posix.utime(path, (0, 0))",
+        "os.chmod(os.path.relpath(path), 0o777)",
+        "os.chmod(os.open(path, getattr(os, 'O_PATH', 0)), 0o777)",
+        "os.symlink(path, 'mine'); os.chmod('mine', 0o777)",
+        "os.symlink(path, 'mine'); os.utime('mine', (0, 0))",
+        "os.symlink(path, 'mine'); open('mine', 'w')",
+        "os.symlink(os.path.dirname(path), 'mine'); os.chmod('mine/secret', 0o777)",
+        "os.symlink(os.path.dirname(path), 'mine'); os.remove('mine/secret')",
+        "os.symlink('mine', path + '.new')",
+        "import shutil; open('mine', 'w'); shutil.copy('mine', path)",
+        "import shutil; open('mine', 'w'); shutil.copystat('mine', path)",
         "os.listdir(os.path.dirname(path))",
         "open(path + '.new', 'w')",
     ],
@@ -56,6 +68,31 @@ def test_files_outside_are_out_of_reach(failure_of, tmp_path, action):
     assert "PermissionError" in failure_of(f"import os\npath = {str(secret)!r}\n{action}")
     assert secret.stat() == before
     assert list(tmp_path.iterdir()) == [secret]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a link has a mode of its own")
+def test_a_link_itself_is_not_changed(failure_of, tmp_path):
+    before = tmp_path.stat()
+    code = f"import os; os.symlink({str(tmp_path)!r}, 'a'); os.chmod('a', 0, follow_symlinks=False)"
+    assert "PermissionError" in failure_of(code)
+    assert tmp_path.stat() == before
+
+
+def test_clearing_up_does_not_follow_links(failure_of, tmp_path):
+    (tmp_path / "folder").mkdir(0o755)
+    (tmp_path / "folder/file").touch()
+    before = (tmp_path / "folder").stat()
+    links = f"for name in ('a', 'd/b'): os.symlink({str(tmp_path / 'folder')!r}, name)"
+    assert "ZeroDivisionError" in failure_of(f"import os; os.mkdir('d')\n{links}\n1 / 0")
+    assert (tmp_path / "folder").stat() == before
+    assert (tmp_path / "folder/file").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the answer calls chmod itself")
+def test_chmod_gives_no_special_bits_and_spares_the_folder_itself(failure_of):
+    assert "PermissionError" in failure_of("import os; os.chmod('.', 0o777)")
+    code = "import os; open('a', 'w'); os.chmod('a', 0o6755); raise OSError(oct(os.stat('a')[0]))"
+    assert failure_of(code) == "OSError: 0o100755"
 
 
 def test_the_project_is_unreadable(failure_of):
@@ -111,6 +148,7 @@ def test_no_process_can_be_started(failure_of, code):
         "sum(range(10**10))",
         "import time; time.sleep(20)",
         "import threading; threading.Event().wait(20)",
+        "import os; open('a', 'w')\nwhile True: os.chmod('a', 0o600)",
         "while True: print('y' * 10_000)",
         "import os, time; os.closerange(0, 64); time.sleep(20)",
         "import signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())\n"

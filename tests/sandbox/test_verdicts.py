@@ -89,6 +89,18 @@ def test_a_test_sees_the_answers_globals_change(grader):
         "import dataclasses, pickle\n@dataclasses.dataclass\nclass A: a: 'int'\npickle.dumps(A(1))",
         "import tempfile, shutil; open('a', 'w'); shutil.copyfile('a', tempfile.mktemp())",
         "import datetime, uuid; datetime.datetime.now(); uuid.uuid4()",
+        "import mimetypes; assert mimetypes.guess_type('a.png')[0] == 'image/png'",
+        "from multiprocessing.pool import ThreadPool\n"
+        "with ThreadPool(2) as pool: assert pool.map(abs, [-1, -2]) == [1, 2]",
+        "import os; assert os.path.dirname(__file__) == os.getcwd()",
+        "import contextlib\nwith contextlib.suppress(SystemExit): exit(1)",
+        "import os; os.symlink('a', 'b'); open('b', 'w').write('x'); assert os.stat('a').st_size",
+        "import os, pathlib; a = pathlib.Path('a'); a.touch(); a.touch(); a.chmod(0o640)\n"
+        "assert a.stat().st_mode & 0o777 == 0o640",
+        "import os, shutil; os.mkdir('d'); open('d/a', 'w'); os.utime('d/a', (5, 7))\n"
+        "os.symlink('a', 'd/b'); shutil.copy('d/a', 'c')\n"
+        "shutil.copytree('d', 'e', symlinks=True)\n"
+        "assert os.stat('e/a').st_mtime == 7; shutil.move('e', 'f'); shutil.rmtree('f')",
     ],
 )
 def test_ordinary_python_works(grader, code):

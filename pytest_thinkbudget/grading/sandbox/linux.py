@@ -24,7 +24,7 @@ _ALLOWED = """
     read readv pread64 write writev pwrite64 lseek close close_range dup dup2 dup3 pipe pipe2
     fsync fdatasync ftruncate sendfile getdents getdents64 getcwd chdir fchdir umask
     stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat
-    mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2
+    mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 symlink symlinkat
     mmap munmap mremap mprotect brk madvise msync mbind
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait
     sigaltstack restart_syscall alarm setitimer getitimer pause
@@ -63,6 +63,8 @@ def syscall_filter() -> bytes:
     # Threads but no processes. A filter cannot read clone3's flags; ENOSYS makes libc use clone.
     allow("clone", masked(0, _CLONE_THREAD, _CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")
+    for name in ("listxattr", "llistxattr", "flistxattr"):
+        rules.add_rule(seccomp.ERRNO(errno.ENOTSUP), name)  # shutil.copy2 then goes on without
     # asyncio needs a connected pair, which can reach nothing else.
     allow("socketpair", equal(0, socket.AF_UNIX), masked(1, _SOCKET_TYPE_MASK, socket.SOCK_STREAM))
     allow("prlimit64", equal(0, 0), equal(2, 0))  # reading its own limits

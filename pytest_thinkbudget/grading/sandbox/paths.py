@@ -1,5 +1,6 @@
 """What an answer may read: Python, installed packages and the system's libraries."""
 
+import mimetypes
 import os
 import site
 import sys
@@ -37,7 +38,8 @@ def package_folders() -> list[str]:
 
 def readable_paths() -> Readable:
     python = [sysconfig.get_path("stdlib"), f"{sys.base_exec_prefix}/lib"]
-    wanted = {Path(path).resolve() for path in (*_SYSTEM, *python, *package_folders())}
+    public = (*_SYSTEM, *mimetypes.knownfiles, *python, *package_folders())
+    wanted = {Path(path).resolve() for path in public}
     private = {Path(path).resolve() for path in (".", os.path.expanduser("~"))}  # noqa: PTH111
     return leave_out(sorted(wanted), (private - wanted) | {_OWN_PACKAGE})
 

@@ -5,29 +5,30 @@ import builtins
 import functools
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import CodeType
 
+from .names import DEFINITIONS, bound_names
+
 _FILE = "<answer>"
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
 _STATEMENT_START = re.compile(
     r"(?:async )?def \w+ ?\(|class \w+[(:]|import \w|from [\w.]+ import |@\w|assert\b"
     r"|[A-Za-z_][\w.,\[\] ]{0,80}+(?:: [^=]{1,80}+)?[-+*]?= "
 )
+CODE_LINE = re.compile(r"^[ \t]*+(?:(?:async )?def \w++ ?\(|class \w++[(:]|return\b)", re.MULTILINE)
 _CONTINUATION = re.compile(r"$|[\s)\]}#]|(?:else|elif|except|finally)\b.*:")
 _MOST_JOINED_CHUNKS = 30
 
 
-class NoCodeError(Exception):
-    """The reply holds nothing to run."""
-
-
 def assemble(
-    fenced: tuple[str, ...], unfenced: str, function: str | None, signature: str
-) -> CodeType:
-    """The last piece that defines the function, with the helpers that it needs from the others."""
+    fenced: tuple[str, ...], unfenced: str, function: str | None, signature: str, tested: set[str]
+) -> CodeType | None:
+    """The last piece that defines the function, with what it and the tests need from the others.
+
+    None if the reply holds no code.
+    """
     sources = [textwrap.dedent(block) if block[0].isspace() else block for block in fenced]
     if len(sources) == 1 and not unfenced and _defines(sources[0], function):
         return compile(sources[0], _FILE, "exec")
@@ -37,47 +38,39 @@ def assemble(
     trees = [tree for source in sources if (tree := _parse(source)) and tree.body]
     defining = [tree for tree in trees if function in bound_names(tree.body)]
     # An example of use may import the function, and an outline may leave its body out.
-    defining.sort(key=lambda tree: _implements(tree, function))
+    defining.sort(key=lambda tree: _implements(tree.body, function))
     if defining:
-        return _with_helpers(defining[-1], trees)
+        return _with_helpers(defining[-1], trees, tested)
     if broken := [source for source in (unfenced, *sources) if _defines(source, function)]:
         return compile(broken[-1], _FILE, "exec")  # for its syntax error
     if signature and (completed := _as_body([unfenced, *fenced], signature)):
-        return _with_helpers(completed, trees)
+        return _with_helpers(completed, trees, tested)
+    if not fenced and all(_is_prose(node) for tree in trees for node in tree.body):
+        return compile(unfenced, _FILE, "exec") if CODE_LINE.search(unfenced) else None
     if not trees:
-        if fenced:
-            return compile(sources[-1], _FILE, "exec")
-        raise NoCodeError("the answer holds no code")
+        return compile(sources[-1], _FILE, "exec")
     with_definitions = [tree for tree in trees if _has_definition(tree)]
-    return _with_helpers((with_definitions or trees)[-1], trees)
-
-
-def bound_names(statements: Iterable[ast.AST]) -> set[str]:
-    """The names that these statements bind in their own scope."""
-    names = set()
-    for node in statements:
-        if isinstance(node, _DEFINITIONS):
-            names.add(node.name)
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        elif not isinstance(node, ast.expr) or isinstance(getattr(node, "ctx", None), ast.Store):
-            names |= bound_names(ast.iter_child_nodes(node))
-    return names
+    return _with_helpers((with_definitions or trees)[-1], trees, tested)
 
 
 def _defines(source: str, function: str | None) -> bool:
     return function is not None and f"\ndef {function}(" in f"\n{source}"
 
 
+def _is_prose(node: ast.stmt) -> bool:
+    """`Sorry` and `Answer: 42` happen to be Python."""
+    if isinstance(node, ast.Expr):
+        return not isinstance(node.value, ast.Call | ast.Lambda)
+    return isinstance(node, ast.AnnAssign) and node.value is None
+
+
 def _has_definition(tree: ast.Module) -> bool:
-    return any(isinstance(node, _DEFINITIONS) for node in tree.body)
+    return any(isinstance(node, DEFINITIONS) for node in tree.body)
 
 
-def _implements(tree: ast.Module, function: str | None) -> bool:
-    for node in tree.body:
-        if isinstance(node, _DEFINITIONS) and node.name == function:
+def _implements(statements: list[ast.stmt], function: str | None) -> bool:
+    for node in statements:
+        if isinstance(node, DEFINITIONS) and node.name == function:
             if not all(map(_is_filler, node.body)):
                 return True
         elif isinstance(node, _ASSIGNMENTS) and function in bound_names([node]):
@@ -100,28 +93,41 @@ def _parse(source: str) -> ast.Module | None:
     return tree
 
 
-def _with_helpers(main: ast.Module, trees: list[ast.Module]) -> CodeType:
-    """Adds the imports, definitions and constants that `main` uses and only another piece has."""
+def _with_helpers(main: ast.Module, trees: list[ast.Module], tested: set[str]) -> CodeType:
+    """Adds the other pieces' imports, definitions and constants that `main` or the tests need."""
     offered = [
         node
         for tree in trees
         if tree is not main
         for node in tree.body
-        if isinstance(node, _DEFINITIONS + _IMPORTS + _ASSIGNMENTS)
+        if isinstance(node, DEFINITIONS + _IMPORTS + _ASSIGNMENTS)
     ]
-    latest = {name: node for node in offered for name in bound_names([node])}
+    bindings = [(name, node) for node in offered for name in bound_names([node])]
+    latest = dict(sorted(bindings, key=lambda pair: _implements([pair[1]], pair[0])))
     own = bound_names(main.body) | set(vars(builtins))
-    taken: set[ast.stmt] = {latest["*"]} if "*" in latest else set()  # `from math import *`
-    unread: list[ast.stmt] = [*main.body]
-    while unread:
-        for name in _free_names(unread.pop()) - own:
-            if name in latest and latest[name] not in taken:
-                taken.add(latest[name])
-                unread.append(latest[name])
+
+    def needed(names: set[str]) -> set[ast.stmt]:
+        taken: set[ast.stmt] = set()
+        while found := {latest[name] for name in names & latest.keys()} - taken:
+            taken |= found
+            names = {name for node in found for name in _free_names(node)} - own
+        return taken
+
+    # "*" stands for `from math import *`.
+    before = needed({name for node in main.body for name in _free_names(node)} - own | {"*"})
+    later = trees[trees.index(main) + 1 :] if main in trees else []
+    corrected = {
+        name
+        for tree in later
+        for name in tested
+        if _implements([node for node in tree.body if isinstance(node, DEFINITIONS)], name)
+    }
+    after = needed(tested - own | corrected) - before
     future = [node for node in main.body if getattr(node, "module", None) == "__future__"]
     rest = [node for node in main.body if node not in future]
-    imports = [node for node in rest if isinstance(node, _IMPORTS)] if taken else []
-    body = [*future, *imports, *(node for node in offered if node in taken), *rest]
+    imports = [node for node in rest if isinstance(node, _IMPORTS)] if before else []
+    body = [*future, *imports, *(node for node in offered if node in before), *rest]
+    body += [node for node in offered if node in after]
     return compile(ast.Module(body, []), _FILE, "exec")
 
 
@@ -133,7 +139,7 @@ def _free_names(statement: ast.stmt) -> set[str]:
             (read if isinstance(node.ctx, ast.Load) else local).add(node.id)
         elif isinstance(node, ast.arg):
             local.add(node.arg)
-        elif isinstance(node, (*_DEFINITIONS, ast.alias)):
+        elif isinstance(node, (*DEFINITIONS, ast.alias)):
             local |= bound_names([node])
     return read - local
 

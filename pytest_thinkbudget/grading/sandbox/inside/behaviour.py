@@ -31,11 +31,10 @@ def probe(
     for holder in (namespace, vars(time)):
         if holder.get("sleep") is time.sleep:
             holder["sleep"] = lambda _seconds: None
-    signal.signal(signal.SIGPROF, _give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, _TOTAL_CPU_SECONDS)  # unhandled, so it ends the child
     for arguments in inputs:
         try:
-            result = _call(namespace[function], arguments)
+            result = call_briefly(namespace[function], arguments)
             # A function that returns nothing may do its work on its arguments.
             text = canonical((None, arguments) if result is None else result)
             yield b"%08x" % zlib.crc32(text.encode(errors="backslashreplace"))
@@ -47,7 +46,7 @@ def _give_up(*_: object) -> None:
     raise _TooLong
 
 
-def _call(function: Callable[..., object], arguments: tuple[object, ...]) -> object:
+def call_briefly(function: Callable[..., object], arguments: tuple[object, ...]) -> object:
     steps = 0
 
     def count(_frame: object, _event: str, _argument: object) -> Any:
@@ -57,6 +56,7 @@ def _call(function: Callable[..., object], arguments: tuple[object, ...]) -> obj
             raise _TooLong
         return count
 
+    signal.signal(signal.SIGPROF, _give_up)
     signal.setitimer(signal.ITIMER_PROF, _CALL_CPU_SECONDS)
     sys.settrace(count)
     try:

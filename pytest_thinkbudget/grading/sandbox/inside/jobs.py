@@ -1,6 +1,7 @@
 """The jobs that a child can be given."""
 
 import ast
+import builtins
 import importlib
 import marshal
 import os
@@ -11,18 +12,23 @@ import warnings
 from typing import Any
 
 from . import wire
-from .assemble import NoCodeError, assemble, bound_names
+from .assemble import assemble
 from .behaviour import probe, without_addresses
+from .dry_run import IdleTestError, refuse_idle_tests
+from .names import TEST_FILE, bound_names, read_names
+from .wildcards import NoteValues, WildcardError, Wildcards
 
 # Answers import these so often that loading them once beats the cost of a larger fork.
 _COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "re", "string")
-_TEST_FILE = "<test>"
 _MOST_CHARACTERS = 300
 _SCRATCH = os.environ["TMPDIR"]
 
 
-def preload(library: str | None) -> None:
+def preload(library: str | None, confined: bool) -> None:
     warnings.simplefilter("ignore")
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site`, which adds them, does not run
+    if confined:
+        _use_thread_locks()
     for name in _COMMON_MODULES:
         importlib.import_module(name)
     # The first use of the compiler builds its types, which takes longer than most answers.
@@ -34,11 +40,21 @@ def preload(library: str | None) -> None:
     random.seed(0)
 
 
+def _use_thread_locks() -> None:
+    """multiprocessing keeps its locks in a folder that all programs share, even for ThreadPool."""
+
+    def maker(name: str) -> Any:
+        return lambda *values, ctx: getattr(importlib.import_module("threading"), name)(*values)
+
+    locks = sys.modules["multiprocessing.synchronize"] = types.ModuleType("synchronize")
+    for name in ("Lock", "RLock", "Semaphore", "BoundedSemaphore", "Condition", "Event", "Barrier"):
+        setattr(locks, name, maker(name))
+
+
 def run(job: dict[str, Any], report: wire.Report) -> None:
     match job.pop("do"):
         case "compile":
-            for source in job["sources"]:
-                report.add(wire.RESULT, _compile_task_code(source))
+            _compile_task(report, **job)
         case "generate":
             drawn = _generate(job["examples"])
             report.add(wire.RESULT, b"%d" % len(drawn))
@@ -52,10 +68,10 @@ def describe(error: BaseException) -> bytes:
     line = 0
     traceback = error.__traceback__
     while traceback:
-        if traceback.tb_frame.f_code.co_filename == _TEST_FILE:
+        if traceback.tb_frame.f_code.co_filename == TEST_FILE:
             line = traceback.tb_lineno
         traceback = traceback.tb_next
-    name = "" if isinstance(error, NoCodeError) else type(error).__name__
+    name = "" if isinstance(error, IdleTestError | WildcardError) else type(error).__name__
     # Addresses and the scratch folder's name would make records differ from run to run.
     message = without_addresses(str(error).replace(_SCRATCH, "."))[:_MOST_CHARACTERS]
     text = ": ".join(filter(None, (name, message)))
@@ -73,36 +89,57 @@ def _generate(examples: list[tuple[Any, ...]]) -> list[bytes]:
     return [marshal.dumps(arguments) for arguments in generate(examples)]
 
 
-def _compile_task_code(source: str) -> bytes:
-    """Also proves that the modules which it imports can be had here."""
-    tree = ast.parse(source, _TEST_FILE)
-    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    exec(compile(ast.Module(list(imports), []), _TEST_FILE, "exec"), {})
-    return marshal.dumps((compile(tree, _TEST_FILE, "exec"), sorted(bound_names(tree.body))))
+def _compile_task(
+    report: wire.Report, *, sources: list[str], function: str | None, noting: bool
+) -> None:
+    """The sources are the preamble, the setup and the tests. Each gives one result."""
+    trees, read = [], []
+    provided = set(vars(builtins))
+    answer_names = {function} if function else set()
+    for position, source in enumerate(sources):
+        tree = ast.parse(source, TEST_FILE)
+        # This proves that the modules which it imports can be had here.
+        imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imported: dict[str, object] = {}
+        exec(compile(ast.Module(list(imports), []), TEST_FILE, "exec"), imported)
+        bound = bound_names(tree.body)
+        provided |= bound | imported.keys()
+        names, global_names = read_names(source)
+        tested = global_names - provided if position else set()
+        code = compile(NoteValues().visit(tree) if noting and position else tree, TEST_FILE, "exec")
+        report.add(wire.RESULT, marshal.dumps((code, bound, tested)))
+        trees.append(tree)
+        read.append(names)
+        answer_names |= tested
+    if not noting:
+        refuse_idle_tests(trees, read, answer_names)
+    report.add(wire.PASSED)
 
 
 def _test(
     report: wire.Report,
     *,
-    answer: tuple[tuple[str, ...], str] | bytes,
+    answer: tuple[tuple[str, ...], str],
     function: str | None,
     signature: str,
     preamble: bytes,
     setup: bytes,
     tests: list[bytes],
     probe_inputs: bytes | None,
+    tests_use_mock: bool,
 ) -> None:
     # Taken before the answer runs, since it may rebind builtins.
     execute, note = exec, report.add
-    loaded_setup = marshal.loads(setup)[0]
+    loaded_setup, _, tested = marshal.loads(setup)
     loaded_tests = [marshal.loads(test) for test in tests]
-    if isinstance(answer, bytes):
-        code = marshal.loads(answer)
-    else:
-        code = assemble(*answer, function, signature)
-        note(wire.RESULT, marshal.dumps(code))  # so that its next child need not compile it
+    tested.update(*(names for _, _, names in loaded_tests))
+    if (code := assemble(*answer, function, signature, tested)) is None:
+        note(wire.NO_CODE)
+        return
+    wildcards = Wildcards(tests_use_mock)
 
     module = sys.modules["answer"] = types.ModuleType("answer")
+    module.__file__ = f"{_SCRATCH}/answer.py"
     namespace = vars(module)
     execute(marshal.loads(preamble)[0], namespace)
     execute(code, namespace)
@@ -110,11 +147,13 @@ def _test(
     note(wire.PASSED)
 
     # A test's own `check` or `results` must not replace the answer's.
-    clash = any(name in namespace for _, names in loaded_tests for name in names)
+    clash = any(name in namespace for _, names, _ in loaded_tests for name in names)
     test_namespace = namespace.copy() if clash else namespace
-    for test, _ in loaded_tests:
+    for test, _, _ in loaded_tests:
         execute(test, test_namespace)
         note(wire.PASSED)
+    wildcards.refuse()
+    note(wire.PASSED)
 
     if probe_inputs and function:
         for digest in probe(namespace, function, map(marshal.loads, marshal.loads(probe_inputs))):

@@ -13,10 +13,12 @@ import os
 import select
 import signal
 import sys
+import time
 from typing import Any, NoReturn
 
 from . import jobs, scratch, wire
 from .confine import Confinement
+from .metadata import MetadataPipes
 from .watch import POLL_SECONDS, Watch
 
 _BACKGROUND_NICENESS = 10
@@ -27,6 +29,7 @@ class ForkServer:
         self._folder: str = settings["scratch"]
         self._grader_pid = os.getppid()
         self._confinement = Confinement(settings)
+        self._landlocked = "ruleset_fd" in settings
         self._requests = io.FileIO(os.dup(0), "r")
         self._replies = io.FileIO(os.dup(1), "w")
         self._child_ended, self._wakeup = os.pipe()
@@ -46,13 +49,14 @@ class ForkServer:
                 self._check_grader()
             self._receive(memoryview(header))
             job_bytes, limit_seconds, background = wire.REQUEST.unpack(header)
-            report = wire.Report()
+            report, metadata = wire.Report(), MetadataPipes(self._folder)
             with mmap.mmap(-1, job_bytes) as job:
                 self._receive(memoryview(job))
                 pid = os.fork()
                 if pid == 0:
-                    self._be_child(job, report, limit_seconds, background)
-            ending, exit_code = self._wait(pid, limit_seconds)
+                    self._be_child(job, report, metadata, limit_seconds, background)
+            ending, exit_code = self._wait(pid, metadata, limit_seconds)
+            metadata.close()
             scratch.empty(self._folder)
             with report.memory, report.written() as written:
                 self._send(wire.REPLY.pack(len(written), ending, exit_code), written)
@@ -75,7 +79,12 @@ class ForkServer:
             raise EOFError
 
     def _be_child(
-        self, job: mmap.mmap, report: wire.Report, limit_seconds: float, background: bool
+        self,
+        job: mmap.mmap,
+        report: wire.Report,
+        metadata: MetadataPipes,
+        limit_seconds: float,
+        background: bool,
     ) -> NoReturn:
         leave = os._exit
         try:
@@ -88,6 +97,8 @@ class ForkServer:
                 os.nice(_BACKGROUND_NICENESS)
             if not self._confinement.confined:
                 os.setpgid(0, 0)  # it may start processes, which must end with it
+            if self._landlocked:
+                metadata.install()
             self._confinement.apply(limit_seconds)
             report.add(wire.STARTED)
             jobs.run(marshal.loads(job), report)
@@ -96,23 +107,29 @@ class ForkServer:
         finally:
             leave(0)
 
-    def _wait(self, pid: int, limit_seconds: float) -> tuple[int, int]:
+    def _wait(self, pid: int, metadata: MetadataPipes, limit_seconds: float) -> tuple[int, int]:
         requests = self._requests.fileno()
         watch = None
         ending = None
         ended = 0
+        watched = [requests, self._child_ended, metadata.requests]
+        # By the clock, so that a stream of requests cannot keep the watch away.
+        next_look = time.monotonic() + POLL_SECONDS
         try:
             while not ended:
-                ready = select.select([requests, self._child_ended], [], [], POLL_SECONDS)[0]
+                ready = select.select(watched, [], [], max(0, next_look - time.monotonic()))[0]
                 if requests in ready:
                     raise EOFError
-                if ready:
+                if self._child_ended in ready:
                     os.read(self._child_ended, 4096)
-                elif ending is None:
+                if metadata.requests in ready:
+                    metadata.answer(pid)
+                if time.monotonic() >= next_look:
                     self._check_grader()
                     watch = watch or Watch(pid, limit_seconds, self._folder)
-                    if (ending := watch.broken_limit()) is not None:
+                    if ending is None and (ending := watch.broken_limit()) is not None:
                         os.kill(pid, signal.SIGKILL)
+                    next_look = time.monotonic() + POLL_SECONDS
                 ended, status, usage = os.wait4(pid, os.WNOHANG)
         finally:
             if not ended:
@@ -132,7 +149,7 @@ def main(settings: dict[str, Any]) -> None:
         sys.path += settings["import_paths"]
         for name in settings["start_only_variables"]:
             del os.environ[name]
-        jobs.preload(settings["library"])
+        jobs.preload(settings["library"], settings["confined"])
         server = ForkServer(settings)
         gc.freeze()  # a collection in a child would otherwise copy every page
         server.serve()

@@ -19,6 +19,7 @@ EXITED, TIMED_OUT, OVER_MEMORY, OVER_DISK, OVER_THREADS = range(5)
 STARTED = b"S"  # confinement is in place
 PASSED = b"P"  # one test ran to its end
 FAILED = b"F"
+NO_CODE = b"N"  # the reply holds nothing to run
 DIGEST = b"D"
 RESULT = b"R"
 

@@ -12,8 +12,6 @@ from pytest_thinkbudget.policies.confident import Confident, load_confident
 from pytest_thinkbudget.policies.controls import Oracle, Random
 from pytest_thinkbudget.policies.ladders import Continue, Escalate, Fallback, Fixed
 
-MAX_BUDGETS = 64
-
 Factory = Callable[[str], Policy]  # takes what follows the colon
 
 _registered: dict[str, Factory] = {}
@@ -66,8 +64,8 @@ def _is_budget(value: object) -> bool:
 
 def _budgets(text: str, least: int = 1) -> tuple[Budget, ...]:
     budgets = tuple(parse_budgets(text))
-    if not least <= len(budgets) <= MAX_BUDGETS:
-        raise ThinkBudgetError(f"it takes from {least} to {MAX_BUDGETS} budgets.")
+    if len(budgets) < least:
+        raise ThinkBudgetError(f"it takes at least {least} budgets.")
     return budgets
 
 

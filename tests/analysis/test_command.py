@@ -124,3 +124,11 @@ def test_compare_cannot_pass_on_part_of_a_run(command, tmp_path, records, fields
 def test_compare_needs_something_in_common(command, folder, tmp_path):
     status, _, err = command("compare", folder, write_run(tmp_path / "b", sweep({0: 1}, suite="u")))
     assert (status, "no suite, task and budget in common" in err) == (2, True)
+
+
+def test_any_number_of_budgets_gets_its_reports(command, tmp_path):
+    folder = write_run(tmp_path / "run", noisy_sweep(range(0, 700, 10), tasks=4))
+    status, out, _ = command("report", folder, "--format=json", f"--out={folder}")
+    (oracle, _) = (row for row in json.loads(out)["policies"] if row["kind"] == "oracle")
+    assert (status, oracle["tasks"], oracle["policy"].count(",")) == (0, 4, 69)
+    assert (folder / "report.html").is_file()

@@ -45,7 +45,7 @@ def test_a_spec_that_parses_has_a_settled_spelling(text):
         ("converge:256,256", "none can repeat"),
         ("agree:0/1024", "two or more drafts"),
         ("confident:0,1@absent.json", "cannot be read"),
-        ("escalate:" + "1," * 64 + "1", "to 64 budgets"),
+        ("converge:256", "at least 2 budgets"),
     ],
 )
 def test_a_bad_spec_is_explained(spec, cause):

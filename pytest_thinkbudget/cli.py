@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from pytest_thinkbudget.analysis import check_gates, parse_gate, summarize
+from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.analysis.comparing import compare_runs
 from pytest_thinkbudget.analysis.summary import COSTS, Summary
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
@@ -120,7 +120,7 @@ def _report(options: argparse.Namespace) -> int:
         samples=options.samples,
         cost=options.cost,
         margin_points=options.margin,
-        also=[gate.spec for gate in gates],
+        gates=gates,
     )
     if options.out:
         write_reports(options.out, run, summary)
@@ -130,10 +130,9 @@ def _report(options: argparse.Namespace) -> int:
         counted = [f"{suite.name}: {suite_sentence(suite)}" for suite in left_out]
         for line in (*warnings(summary), *summary.notes, *counted):
             _say(line)
-    results = check_gates(gates, summary)
-    for result in results:
+    for result in summary.gates:
         _say(result.line)
-    return 0 if all(result.passed for result in results) else UNMET
+    return 0 if all(result.passed for result in summary.gates) else UNMET
 
 
 def _formatted(form: str, run: Run, summary: Summary) -> str:

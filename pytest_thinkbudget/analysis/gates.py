@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_thinkbudget.analysis.summary import POOLED, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import POOLED, GateResult, SuiteSummary, Summary
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
 
@@ -28,14 +28,6 @@ class Gate:
     figure: str
     operator: str
     bound: float
-
-
-@dataclass(frozen=True)
-class GateResult:
-    gate: Gate
-    suite: str | None
-    passed: bool
-    line: str
 
 
 def parse_gate(text: str) -> Gate:
@@ -71,11 +63,11 @@ def check_gates(gates: Iterable[Gate], summary: Summary) -> list[GateResult]:
         for suite in suites:
             passed, detail = _check(gate, suite, summary)
             line = f"{'met' if passed else 'NOT MET'}: {gate.text} ({suite.name}: {detail})"
-            results.append(GateResult(gate, suite.name, passed, line))
+            results.append(GateResult(gate.text, suite.name, passed, line))
         if not suites:
             names = ", ".join(suite.name for suite in summary.suites) or "none"
             line = f"NOT MET: {gate.text} (no such suite ran; the suites are: {names})"
-            results.append(GateResult(gate, None, False, line))
+            results.append(GateResult(gate.text, None, False, line))
     return results
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
+from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
@@ -63,12 +64,13 @@ def summarize(
     samples: int | None = None,
     cost: str | None = None,
     margin_points: float | None = None,
+    gates: Sequence[Gate] = (),
     also: Sequence[str] = (),
 ) -> Summary:
-    """`specs` replace the run's own policies, or the defaults; `also` adds to them, for gates."""
+    """`specs` replace the run's own policies, or the defaults; gates and `also` add to them."""
     summary = _header(run, samples, cost, margin_points)
     replays = suite_replays(run.records, summary.samples)
-    asked = _policies(run, specs, also, summary)
+    asked = _policies(run, specs, [*also, *(gate.spec for gate in gates)], summary)
     budgets = sorted({record.budget for record in run.records}, key=budget_size)
     baselines = [Fixed((budget,)) for budget in budgets]
     policies = {policy.spec: policy for policy in [*baselines, *asked]}
@@ -93,6 +95,7 @@ def summarize(
         pooled = _pool(parts, policies)
         summary.suites.append(pooled.suite)
         _add_rows(summary, pooled, policies)
+    summary.gates = check_gates(gates, summary)
     return summary
 
 

@@ -142,6 +142,13 @@ class LiveRow(msgspec.Struct, frozen=True, kw_only=True):
     pass_busy: list[bool]
 
 
+class GateResult(msgspec.Struct, frozen=True):
+    gate: str
+    suite: str | None  # None if no suite has the gate's name
+    passed: bool
+    line: str
+
+
 class Summary(msgspec.Struct, kw_only=True):
     model: str | None = None
     family: str | None = None  # whose thinking markers the model uses, or "prompted"
@@ -155,6 +162,7 @@ class Summary(msgspec.Struct, kw_only=True):
     joules_basis: Basis | None = None  # None also where imported records do not say
     batch: float | None = None  # mean sequences in flight, where joules were shared out
     busy_records: int = 0
+    gates: list[GateResult] = []
     notes: list[str] = []
     policies: list[PolicyRow] = []
     suites: list[SuiteSummary] = []  # the pooled suite comes last

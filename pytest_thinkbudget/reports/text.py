@@ -22,7 +22,8 @@ def terminal_lines(summary: Summary) -> list[str]:
 
 def markdown(summary: Summary) -> str:
     details = _details(summary, wide=True, short=False)
-    return as_markdown([*_opening(summary), *_recommendations(summary), *details])
+    gates = [gate.line for gate in sorted(summary.gates, key=lambda gate: gate.passed)]
+    return as_markdown([*gates, *_opening(summary), *_recommendations(summary), *details])
 
 
 def _opening(summary: Summary) -> list[Block]:

@@ -132,3 +132,12 @@ def test_any_number_of_budgets_gets_its_reports(command, tmp_path):
     (oracle, _) = (row for row in json.loads(out)["policies"] if row["kind"] == "oracle")
     assert (status, oracle["tasks"], oracle["policy"].count(",")) == (0, 4, 69)
     assert (folder / "report.html").is_file()
+
+
+def test_an_unmet_gate_heads_every_report(command, folder):
+    gates = ["--require=fixed:0 tokens<=10", "--require=fixed:0 accuracy>=1"]
+    command("report", folder, f"--out={folder}", *gates)
+    results = json.loads((folder / "summary.json").read_text())["gates"]
+    assert [(each["suite"], each["passed"]) for each in results] == [("s", True), ("s", False)]
+    assert (folder / "summary.md").read_text().startswith("NOT MET: fixed:0 accuracy")
+    assert '"warning">NOT MET: fixed:0 accuracy&gt;=1' in (folder / "report.html").read_text()

@@ -1,7 +1,7 @@
 import pytest
 from made_records import run_of, sweep
 
-from pytest_thinkbudget.analysis import check_gates, parse_gate, summarize
+from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.run_info import SuiteInfo
 
@@ -9,8 +9,7 @@ RECORDS = sweep({0: 20, 100: 34}) + sweep({0: 40, 100: 40}, suite="sums", visibl
 
 
 def check(text, records=RECORDS, **fields):
-    gate = parse_gate(text)
-    results = check_gates([gate], summarize(run_of(records, **fields), also=[gate.spec]))
+    results = summarize(run_of(records, **fields), gates=[parse_gate(text)]).gates
     return all(result.passed for result in results), " ".join(result.line for result in results)
 
 

@@ -26,30 +26,35 @@ def share_interval(values: Floats, centre: float | None = None) -> Interval:
     return max(0.0, min(share, middle - reach)), min(1.0, max(share, middle + reach))
 
 
-def cost_interval(values: Floats) -> Interval | None:
-    """Student's interval, with Hall's correction for the long tail that costs have.
+def cost_interval(values: Floats, ceiling: float) -> Interval | None:
+    """Gaffke's bounds: each end allows for one more task, at no cost or at the most it can cost.
 
-    None where all tasks cost the same, which says nothing of how far another might stray.
+    So a runaway that the sample lacks is covered. None for a cost that is unknown or cannot vary.
     """
-    tasks, mean = len(values), float(values.mean())
-    if math.isnan(mean) or np.ptp(values) <= 1e-9 * mean:
+    mean, ceiling = float(values.mean()), max(ceiling, float(values.max()))
+    if math.isnan(mean) or ceiling == 0:
         return None
-    spread = float(values.std(ddof=1))
-    bend = float((((values - mean) / spread) ** 3).mean()) / (3 * math.sqrt(tasks))
-    t = _student(tasks - 1)
-    error, lean = spread / math.sqrt(tasks), abs(bend)
-    long = max(t, (1 - math.cbrt(1 - 3 * lean * (t + lean / 2))) / lean) if lean > 1e-6 else t
-    # Hall would also pull the short end in. It stays put, since a sample understates its skew.
-    down, up = (t, long) if bend > 0 else (long, t)
-    return max(0.0, mean - down * error), mean + up * error
+    low, high = mean_bound(np.append(values, 0.0), -Z), mean_bound(np.append(values, ceiling), Z)
+    return max(0.0, min(mean, low)), min(ceiling, max(mean, high))
 
 
-def ratio_interval(costs: Floats, correct: Floats) -> Interval | None:
+def mean_bound(values: Floats, z: float) -> float:
+    """A quantile of the Bayesian bootstrap's mean, from its three moments (Wilson-Hilferty)."""
+    count, mean, spread = len(values), float(values.mean()), float(values.std())
+    if spread == 0:
+        return mean
+    skew = 2 * float((((values - mean) / spread) ** 3).mean()) * math.sqrt(count + 1) / (count + 2)
+    shift = z - skew / 6
+    bend = skew * shift / 6
+    return mean + shift * (1 + bend + bend**2 / 3) * spread / math.sqrt(count + 1)
+
+
+def ratio_interval(costs: Floats, correct: Floats, ceiling: float) -> Interval | None:
     """For a cost per correct answer: the two intervals, joined on a log scale."""
     cost, share = float(costs.mean()), float(correct.mean())
     if len(costs) < 2 or not (cost > 0 and share > 0):
         return None
-    cost_low, cost_high = cost_interval(costs) or (cost, cost)
+    cost_low, cost_high = cost_interval(costs, ceiling) or (cost, cost)
     share_low, share_high = share_interval(correct)
     if cost_low <= 0 or share_low <= 0:
         return None
@@ -67,10 +72,3 @@ def difference_interval(differences: Floats) -> Interval:
     padded = np.append(differences, [1.0, -1.0])
     middle, reach = float(padded.mean()), Z * float(padded.std()) / math.sqrt(len(padded))
     return max(-1.0, middle - reach), min(1.0, middle + reach)
-
-
-def _student(freedom: int) -> float:
-    """Student's 97.5% point, by its series in 1/freedom. scipy would slow every pytest run."""
-    if freedom < 3:
-        return (12.706, 4.303)[freedom - 1]
-    return Z + 2.3723 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.5895 / freedom**4

@@ -27,20 +27,28 @@ def ratio(amount: float | None, unit: float | None) -> float | None:
     return amount / unit if amount is not None and unit else None
 
 
-def fill_row(row: PolicyRow, outcomes: Outcomes, off: Outcomes | None, checked: bool) -> None:
+def fill_row(
+    row: PolicyRow,
+    outcomes: Outcomes,
+    off: Outcomes | None,
+    ceilings: dict[str, float],
+    checked: bool,
+) -> None:
     """`off` is the outcome of not thinking; `checked` says whether any task has a visible test."""
     row.tasks = len(outcomes.correct)
     row.accuracy, row.accuracy_interval = mean(outcomes.correct), share_interval(outcomes.correct)
-    for name in ("think_tokens", "tokens", "seconds", "joules"):
+    for name, ceiling in ceilings.items():
         setattr(row, name, mean(getattr(outcomes, name)))
-        setattr(row, f"{name}_interval", cost_interval(getattr(outcomes, name)))
+        setattr(row, f"{name}_interval", cost_interval(getattr(outcomes, name), ceiling))
     row.cut_off = mean(outcomes.cut_off)
     if checked:
         row.false_visible_commit = mean(outcomes.false_visible_commit)
         row.false_visible_commit_interval = share_interval(outcomes.false_visible_commit)
     row.joules_per_token = ratio(row.joules, row.tokens)
     row.joules_per_correct = ratio(row.joules, row.accuracy)
-    row.joules_per_correct_interval = ratio_interval(outcomes.joules, outcomes.correct)
+    row.joules_per_correct_interval = ratio_interval(
+        outcomes.joules, outcomes.correct, ceilings["joules"]
+    )
     if off is not None:
         row.tokens_ratio = ratio(row.tokens, mean(off.tokens))
         off_per_correct = ratio(mean(off.joules), mean(off.correct))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
+from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
@@ -84,8 +85,11 @@ def summarize(
         summary.suites.append(suite)
         if name in replays:
             parts.append(_replay_suite(suite, replays[name], asked, baselines, summary.notes))
+    settings = known_settings(run.info)
+    if parts and not settings:
+        summary.notes.append(ASSUMED_LIMITS)
     for part in parts:
-        _add_rows(summary, part, policies)
+        _add_rows(summary, part, policies, settings)
         part.suite.recommendation = recommend(summary.rows(part.suite.name), part.outcomes, summary)
     if len(parts) == 1:  # the pool is that suite over again
         only = parts[0].suite
@@ -94,7 +98,7 @@ def summarize(
     elif parts:
         pooled = _pool(parts, policies)
         summary.suites.append(pooled.suite)
-        _add_rows(summary, pooled, policies)
+        _add_rows(summary, pooled, policies, settings)
     summary.gates = check_gates(gates, summary)
     return summary
 
@@ -244,9 +248,12 @@ def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
     return pooled
 
 
-def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, BasePolicy]) -> None:
+def _add_rows(
+    summary: Summary, part: _Replayed, policies: dict[str, BasePolicy], settings: Settings | None
+) -> None:
     checked = any(record.visible_pass is not None for record in part.records)
-    label = replayed_label(part.records)
+    label, limits = replayed_label(part.records), Limits(part.records, settings)
+    off = part.outcomes.get(THINKING_OFF)
     rows = []
     for spec, policy in policies.items():
         row = PolicyRow(
@@ -259,7 +266,7 @@ def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, BasePolicy]
             simulated=summary.simulated,
         )
         if spec in part.outcomes:
-            fill_row(row, part.outcomes[spec], part.outcomes.get(THINKING_OFF), checked)
+            fill_row(row, part.outcomes[spec], off, limits.ceilings(policy), checked)
             row.joules_label = None if row.joules is None else label
         if row.tasks or row.not_applicable:
             rows.append(row)

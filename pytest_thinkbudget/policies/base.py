@@ -1,6 +1,6 @@
 """What every policy says of itself, so that nothing has to be read out of its spec."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -27,6 +27,12 @@ class BasePolicy:
 
     def decide(self, attempts: Attempts) -> Attempt:
         raise NotImplementedError
+
+    def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
+        """Its bill for a task on which every thought and every answer runs to its limit."""
+        thoughts = [thought(budget) for budget in self.needs]
+        is_one_thought = self.extends and len(set(self.needs)) == len(self.needs)
+        return (max(thoughts) if is_one_thought else sum(thoughts)) + answer * len(thoughts)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """Baselines that exist only in replay, since they know what an application cannot."""
 
+from collections.abc import Callable
+
+from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
 from pytest_thinkbudget.policies.base import BasePolicy, described
@@ -19,6 +22,9 @@ class Oracle(Control):
     """The attempt with the least thinking that passes the hidden tests."""
 
     kind = "oracle"
+
+    def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
+        return max(map(thought, self.needs)) + answer
 
 
 class Random(Control):

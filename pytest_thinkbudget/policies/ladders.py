@@ -1,8 +1,9 @@
 """The policies that go by the visible test, or by length alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
 from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.base import join_budgets as join_budgets
@@ -76,3 +77,6 @@ class Fallback(BasePolicy):
 
     def decide(self, attempts: Attempts) -> Attempt:
         return attempts.within(self.limit_tokens) or attempts.ask(0)
+
+    def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
+        return min(self.limit_tokens, thought(UNLIMITED) + answer) + thought(0) + answer

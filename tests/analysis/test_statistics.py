@@ -1,7 +1,6 @@
 """Intervals and tests, against simulations whose truth is known."""
 
 import itertools
-import math
 
 import numpy as np
 import pytest
@@ -21,7 +20,6 @@ from pytest_thinkbudget.analysis.rows import compare_with_best_fixed
 from pytest_thinkbudget.analysis.summary import PolicyRow, Summary
 
 TRIALS = 1000
-LOGNORMAL_MEAN = math.exp(6 + 0.8**2 / 2)
 
 
 def outcomes(correct, tokens=1.0):
@@ -35,14 +33,9 @@ def outcomes(correct, tokens=1.0):
     [
         (0.8, lambda g, n: share_interval(1.0 * (g.random(n) < 0.8))),
         (0.8, lambda g, n: share_interval(g.binomial(9, g.beta(0.8, 0.2, n)) / 9)),
-        (LOGNORMAL_MEAN, lambda g, n: cost_interval(g.lognormal(6, 0.8, n))),
-        (
-            LOGNORMAL_MEAN / 0.7,
-            lambda g, n: ratio_interval(g.lognormal(6, 0.8, n), 1.0 * (g.random(n) < 0.7)),
-        ),
         (0.1, lambda g, n: difference_interval(g.choice([1.0, -1, 0], n, p=[0.2, 0.1, 0.7]))),
     ],
-    ids=["accuracy", "nine samples", "tokens", "joules per correct", "paired gap"],
+    ids=["accuracy", "nine samples", "paired gap"],
 )
 def test_intervals_cover_the_truth_about_95_times_in_100(tasks, truth, interval):
     generator = np.random.default_rng(1)
@@ -55,9 +48,31 @@ def test_a_perfect_score_is_not_certain():
     assert share_interval(np.zeros(10)) == pytest.approx((0.0, 0.2775), abs=1e-4)
 
 
-def test_costs_that_never_varied_get_no_interval():
-    assert cost_interval(np.zeros(20)) is None
-    assert cost_interval(np.array([5.0])) is None
+@pytest.mark.parametrize("tasks", [30, 44, 100, 300])
+@pytest.mark.parametrize("runaways", [0, 0.01, 0.02])
+def test_cost_intervals_cover_rare_runaways(tasks, runaways):
+    generator = np.random.default_rng(6)
+    cost, accuracy = 120 * (1 - runaways) + 4096 * runaways, 0.8 * (1 - runaways)
+    covered = []
+    for _ in range(300):
+        ran_away = generator.random(tasks) < runaways
+        costs = np.where(ran_away, 4096, generator.gamma(4, 30, tasks))
+        correct = 1.0 * (~ran_away & (generator.random(tasks) < 0.8))
+        (low, high), (least, most) = (
+            cost_interval(costs, 4096),
+            ratio_interval(costs, correct, 4096),
+        )
+        covered.append((low <= cost <= high, least <= cost / accuracy <= most))
+    assert np.mean(covered, axis=0).min() >= 0.94
+
+
+def test_a_cost_interval_is_no_wider_than_an_unseen_runaway_calls_for():
+    # Tasks that cost nothing or the ceiling are a binomial, whose exact limits are known.
+    assert cost_interval(np.zeros(100), 1000) == pytest.approx((0, 36.2), abs=0.4)
+    assert cost_interval(np.repeat([0.0, 1000], [90, 10]), 1000) == pytest.approx(
+        (49.0, 176.2), abs=1
+    )
+    assert cost_interval(np.zeros(20), 0) is None
 
 
 @given(st.lists(st.integers(-3, 3), min_size=1, max_size=8))

@@ -6,7 +6,10 @@ import pytest
 from made_records import noisy_sweep, record, run_of, sweep
 
 from pytest_thinkbudget.analysis import summarize
+from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits
+from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.records.run_info import LivePass
 
@@ -151,3 +154,42 @@ def test_busy_passes_are_left_out_of_time_and_energy():
 def test_bad_options_are_refused(options):
     with pytest.raises(ThinkBudgetError, match="is not a"):
         summarize(Run(sweep({0: 1})), **options)
+
+
+@pytest.mark.parametrize(
+    ("spec", "tokens", "thinking"),
+    [
+        ("fixed:0", 50, 0),
+        ("fixed:unlimited", 1050, 1000),
+        ("escalate:0,100,200", 450, 300),
+        ("continue:0,100,200", 350, 200),
+        ("continue:100,100", 300, 200),
+        ("fallback:300", 350, 300),
+        ("oracle:0,100,200", 250, 200),
+    ],
+)
+def test_the_most_that_a_task_can_cost(spec, tokens, thinking):
+    records = [record(budget=100, joules=220.0), record(joules=90.0)]
+    ceilings = Limits(records, Settings(answer_limit=50, thought_limit=1000)).ceilings
+    found = ceilings(parse_policy(spec))
+    assert (found["tokens"], found["think_tokens"], found["joules"]) == (
+        tokens,
+        thinking,
+        2 * tokens,
+    )
+
+
+def test_cost_intervals_follow_the_runs_limits_or_say_what_they_assume():
+    records = sweep({0: 80}, tasks=100)
+    tight, usual, imported = (
+        summarize(run)
+        for run in (
+            run_of(records, settings=Settings(answer_limit=20)),
+            run_of(records),
+            Run(records),
+        )
+    )
+    assert tight.policies[0].tokens_interval[1] < 11
+    assert usual.policies[0].tokens_interval[1] == pytest.approx(10 + 0.036 * 4086, rel=0.02)
+    assert imported.policies == usual.policies
+    assert (usual.notes, imported.notes) == ([], [ASSUMED_LIMITS])

@@ -9,7 +9,7 @@ from pytest_thinkbudget.analysis.summary import POOLED, GateResult, SuiteSummary
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
 
-SHARES = ("accuracy", "false_visible_commit", "cut_off")
+SHARES = ("accuracy", "false_visible_commit", "cut_off", "unreadable")
 AMOUNTS = ("tokens", "think_tokens", "seconds", "joules", "joules_per_token", "joules_per_correct")
 MAX_GATE_CHARACTERS = 1000
 

@@ -68,7 +68,12 @@ def ratio_interval(costs: Floats, correct: Floats, ceiling: float) -> Interval |
 
 
 def difference_interval(differences: Floats) -> Interval:
-    """For a paired gap in accuracy. One imagined win and one loss keep it honest near zero."""
-    padded = np.append(differences, [1.0, -1.0])
+    """For a paired gap in accuracy."""
+    padded = with_win_and_loss(differences)
     middle, reach = float(padded.mean()), Z * float(padded.std()) / math.sqrt(len(padded))
     return max(-1.0, middle - reach), min(1.0, middle + reach)
+
+
+def with_win_and_loss(differences: Floats) -> Floats:
+    """One imagined win and one loss keep results that never differed from looking exact."""
+    return np.append(differences, [1.0, -1.0])

@@ -53,17 +53,20 @@ def compare_paired(
         p=p,
         p_adjusted=p_adjusted,
         verdict=verdict,
-        tasks_needed=_tasks_needed(differences, comparisons) if unsettled else None,
+        tasks_needed=rounded_up(tasks_to_show(differences, 0, comparisons)) if unsettled else None,
     )
 
 
-def _tasks_needed(differences: Floats, comparisons: int) -> int:
-    """How many tasks would show this gap four times in five, to two digits."""
+def tasks_to_show(differences: Floats, bound: float = 0.0, comparisons: int = 1) -> int:
+    """How many tasks would show, four times in five, that the mean difference is not `bound`."""
     quantile = NormalDist().inv_cdf
-    by_chance = quantile(1 - ALPHA / comparisons / 2) * math.sqrt((differences**2).mean())
-    for_power = quantile(POWER) * differences.std()
-    tasks = max(
-        math.ceil(((by_chance + for_power) / differences.mean()) ** 2), len(differences) + 1
-    )
+    gaps = differences - bound
+    by_chance = quantile(1 - ALPHA / comparisons / 2) * math.sqrt((gaps**2).mean())
+    for_power = quantile(POWER) * gaps.std()
+    return max(math.ceil(((by_chance + for_power) / gaps.mean()) ** 2), len(gaps) + 1)
+
+
+def rounded_up(tasks: int) -> int:
+    """To two digits, since it is an estimate."""
     unit = 10 ** max(0, len(str(tasks)) - 2)
     return int(math.ceil(tasks / unit) * unit)

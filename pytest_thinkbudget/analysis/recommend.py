@@ -1,14 +1,16 @@
 """Chooses the policy to ship, and measures that choice on tasks that had no part in it."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_thinkbudget.analysis.intervals import Floats, share_interval
 from pytest_thinkbudget.analysis.paired import compare_paired
 from pytest_thinkbudget.analysis.replay import Outcomes
 from pytest_thinkbudget.analysis.rows import EPSILON, THINKING_OFF
+from pytest_thinkbudget.analysis.settling import Choice
 from pytest_thinkbudget.analysis.summary import PolicyRow, Recommendation, Summary
 
-ENOUGH_TASKS = 30  # with fewer, only a gain that passes the exact test is acted on
+ENOUGH_TASKS = 30  # with fewer, a choice that is not settled is too shaky to cross-validate
 FOLDS = 10
 REPEATS = 10
 
@@ -26,39 +28,48 @@ def recommend(
         return _no_choice(f"{unknown}. Choose tokens as the cost, or measure it.")
     if len(specs) < 2:
         return _no_choice("It takes two deployable policies to choose. Add a budget with --budget.")
-    correct = np.column_stack([outcomes[spec].correct for spec in specs])
-    costs = np.column_stack([getattr(outcomes[spec], cost) for spec in specs])
+    correct, costs, unreadable, marks = (
+        np.nan_to_num(np.column_stack([getattr(outcomes[spec], name) for spec in specs]))
+        for name in ("correct", cost, "unreadable", "unread_mark")
+    )
     if not correct.any():
-        return _no_choice("No policy solved any task. Read the answers, or try a stronger model.")
-    margin = summary.margin_points / 100
-    chosen = _choose(correct.mean(axis=0), costs.mean(axis=0), margin)
-    cheapest = _choose(correct.mean(axis=0), costs.mean(axis=0), margin=1.0)
-    gain = None
-    if chosen != cheapest:
-        gain = compare_paired(
-            correct[:, chosen], correct[:, cheapest], specs[cheapest], samples, len(specs) - 1
-        )
-    most_accurate = specs[_choose(correct.mean(axis=0), costs.mean(axis=0), margin=0.0)]
-    if len(correct) < ENOUGH_TASKS and not (gain and gain.verdict == "better"):
         return Recommendation(
-            outcome="too_few_tasks",
-            reason=f"So far {specs[chosen]} leads, but a choice takes {ENOUGH_TASKS} tasks or "
-            f"a clear gap, and this suite has {len(correct)}.",
-            most_accurate=most_accurate,
-            versus_cheapest=gain,
+            outcome="no_choice",
+            reason="No policy solved any task. Read the answers, or try a stronger model.",
+            unreadable_matters=bool(unreadable.any()),
         )
-    shares = _cross_validate(correct, costs, margin)
-    accuracy = min(1.0, float((shares * correct).sum(axis=1).mean()))
-    return Recommendation(
+    margin = summary.margin_points / 100
+    chosen, cheapest, best = (
+        _choose(correct.mean(axis=0), costs.mean(axis=0), within) for within in (margin, 1.0, 0.0)
+    )
+    gain = compare_paired(
+        correct[:, chosen], correct[:, cheapest], specs[cheapest], samples, len(specs) - 1
+    )
+    evidence = Choice(correct, costs, unreadable, marks, chosen, best, margin, samples).evidence()
+    advice = Recommendation(
         outcome="do_not_think" if specs[chosen] == THINKING_OFF else "use",
         policy=specs[chosen],
+        settled=evidence.rival is None,
+        possible_loss=evidence.possible_loss,
+        rival=None if evidence.rival is None else specs[evidence.rival],
+        more_tasks=evidence.more_tasks,
+        unreadable_matters=evidence.unreadable_matters,
         reason=f"{unknown}, which could not be considered." if unpriced else None,
-        most_accurate=most_accurate,
+        most_accurate=specs[best],
+        versus_cheapest=None if chosen == cheapest else gain,
+    )
+    if len(correct) < ENOUGH_TASKS and not advice.settled:
+        return replace(advice, outcome="too_few_tasks")
+    if len(correct) == 1:  # no task is left to choose on
+        return advice
+    shares = _cross_validate(correct, costs, margin)
+    accuracy = min(1.0, float((shares * correct).sum(axis=1).mean()))
+    return replace(
+        advice,
         accuracy=accuracy,
         accuracy_interval=share_interval(correct[:, chosen], centre=accuracy),
         cost=float((shares * costs).sum(axis=1).mean()),
         stability=float(shares[:, chosen].mean()),
-        versus_cheapest=gain,
     )
 
 

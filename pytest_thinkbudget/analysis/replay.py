@@ -1,5 +1,6 @@
 """Runs policies over one suite's records, as if each were asking the model."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -34,6 +35,8 @@ class Outcomes(NamedTuple):
     correct: Floats
     false_visible_commit: Floats
     cut_off: Floats
+    unreadable: Floats
+    unread_mark: Floats  # equal for two policies where they commit the same unreadable answers
     tokens: Floats
     think_tokens: Floats
     joules: Floats
@@ -131,12 +134,15 @@ class SuiteReplay:
         return self._tables[key]
 
     def _decide_all(self, policy: Policy, tasks: Sequence[str]) -> Floats:
-        deciders = task_policies(policy, self.records, self.samples)
+        learns = described(policy).kind == "confident"  # the others need no pass over the records
+        deciders = task_policies(policy, self.records, self.samples) if learns else {}
         figures: list[float | None] = []
         for task in tasks:
             fetch, found = self._suppliers[task].fetch, self.by_task[task]
             for rotation in range(self.samples):
-                committed, bill = run_policy(deciders[task], fetch, self.samples, rotation)
+                committed, bill = run_policy(
+                    deciders.get(task, policy), fetch, self.samples, rotation
+                )
                 record = found[committed.budget, committed.sample]
                 figures += _figures(record, bill, len(bill.tried))
         return np.array(figures, dtype=float).reshape(len(tasks), self.samples, -1)
@@ -161,10 +167,13 @@ class SuiteReplay:
 
 
 def _figures(committed: Record, bill: Attempts | Record, attempts: int) -> tuple[float | None, ...]:
+    unreadable = not committed.hidden_pass and committed.unreadable
     return (
         committed.hidden_pass,
         committed.visible_pass is True and not committed.hidden_pass,
         committed.finish == "cut_off",
+        unreadable,
+        zlib.crc32(ascii(committed.answer or committed.key).encode()) if unreadable else 0,
         bill.tokens,
         bill.think_tokens,
         bill.joules,

@@ -40,7 +40,7 @@ def fill_row(
     for name, ceiling in ceilings.items():
         setattr(row, name, mean(getattr(outcomes, name)))
         setattr(row, f"{name}_interval", cost_interval(getattr(outcomes, name), ceiling))
-    row.cut_off = mean(outcomes.cut_off)
+    row.cut_off, row.unreadable = mean(outcomes.cut_off), mean(outcomes.unreadable)
     if checked:
         row.false_visible_commit = mean(outcomes.false_visible_commit)
         row.false_visible_commit_interval = share_interval(outcomes.false_visible_commit)

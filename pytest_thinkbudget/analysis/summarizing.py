@@ -1,13 +1,16 @@
 """From a run's records to its summary."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
+from pytest_thinkbudget.analysis.failures import count_failures
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
 from pytest_thinkbudget.analysis.recommend import recommend
@@ -149,6 +152,7 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
     used = info.settings if info else usual
     return Summary(
         model=info.model.name if info else None,
+        folder=_resumable_folder(run),
         family=info.model.family if info else None,
         settings={
             name: getattr(used, name)
@@ -168,6 +172,14 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
         live=live_rows(info.live) if info else [],
         sittings=info.sittings if info else [],
     )
+
+
+def _resumable_folder(run: Run) -> str | None:
+    if len(run.folders) != 1 or not known_settings(run.info):
+        return None
+    folder = run.folders[0].absolute()
+    path = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return os.fsencode(path).decode(errors="replace")  # JSON cannot hold a name that is not text
 
 
 def _policies(
@@ -273,4 +285,5 @@ def _add_rows(
     mark_frontier(rows, summary.cost)
     part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
     part.suite.thinking = thinking_views(part.records)
+    part.suite.failures = count_failures(part.records)
     summary.policies += rows

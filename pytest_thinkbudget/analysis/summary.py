@@ -54,6 +54,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     tokens_interval: Interval | None = None
     tokens_ratio: float | None = None  # to thinking off
     cut_off: float | None = None  # tasks whose committed reply was ended by a length limit
+    unreadable: float | None = None  # unsolved because no answer could be read from that reply
     false_visible_commit: float | None = None
     false_visible_commit_interval: Interval | None = None
     seconds: float | None = None
@@ -77,7 +78,12 @@ class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     outcome: Literal["use", "do_not_think", "too_few_tasks", "no_choice"]
-    policy: str | None = None  # None unless the outcome is "use" or "do_not_think"
+    policy: str | None = None  # the best bet; None only if the outcome is "no_choice"
+    settled: bool = False  # the evidence decides it
+    possible_loss: float | None = None  # the most accuracy that it may lack beside any candidate
+    rival: str | None = None  # if not settled, the candidate that is hardest to rule out
+    more_tasks: int | None = None  # about how many would settle it, if more tasks can
+    unreadable_matters: bool = False  # answers that could not be read could change the choice
     reason: str | None = None  # why there is no policy, or which ones had to be passed over
     most_accurate: str | None = None
     accuracy: float | None = None
@@ -99,6 +105,14 @@ class ThinkingView(msgspec.Struct, frozen=True, kw_only=True):
     finished_right_on: int
 
 
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    """The unsolved replies that have one cause, over all budgets and samples."""
+
+    cause: str
+    replies: int
+    example: str | None  # the commonest thing that their records say
+
+
 class SuiteSummary(msgspec.Struct, kw_only=True):
     name: str
     tasks: int = 0  # those on which the policies are compared
@@ -109,6 +123,7 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     best_fixed: str | None = None
     recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
     thinking: list[ThinkingView] = []
+    failures: list[Failure] = []  # the commonest first
 
     @property
     def title(self) -> str:
@@ -151,6 +166,7 @@ class GateResult(msgspec.Struct, frozen=True):
 
 class Summary(msgspec.Struct, kw_only=True):
     model: str | None = None
+    folder: str | None = None  # where the run can be resumed, if it can
     family: str | None = None  # whose thinking markers the model uses, or "prompted"
     settings: dict[str, object] = {}  # those that shape replies and are not at their default
     simulated: bool = False

@@ -1,83 +1,98 @@
-"""The settings or code that put a recommended policy to work."""
+"""A recommendation in words: what to use, why, how sure that is, and what would make it surer."""
 
-import json
-from dataclasses import dataclass
-from urllib.parse import quote
+from dataclasses import dataclass, field
 
-from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
-from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.policies import parse_policy
-from pytest_thinkbudget.policies.confident import Confident
+from pytest_thinkbudget.analysis.summary import PolicyRow, Recommendation, SuiteSummary, Summary
+from pytest_thinkbudget.reports.snippets import Snippet, resuming
+from pytest_thinkbudget.reports.wording import (
+    COST_WORDS,
+    amount,
+    count,
+    percent,
+    percent_range,
+    plural,
+)
 
-
-@dataclass(frozen=True)
-class Snippet:
-    title: str
-    language: str
-    code: str
-
-
-def rule_file_name(row: PolicyRow) -> str | None:
-    """Where a run keeps the rule that this policy learned, if it learns one."""
-    policy = parse_policy(row.policy) if row.kind == "confident" else None
-    if not isinstance(policy, Confident) or policy.file:
-        return None
-    budgets = "-".join(map(str, policy.needs))
-    return f"confident-{quote(row.suite, safe='')[:120]}-{budgets[:100]}.json"
+_UNREADABLE = (
+    "Answers that could not be read might change this. See them on the page, then state the form "
+    "of the answer in the prompt or change the check, and run again."
+)
 
 
-def deployment(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
-    row = summary.row(suite.name, suite.recommended)
+@dataclass
+class Advice:
+    headline: str
+    reasons: list[str]
+    commands: list[Snippet] = field(default_factory=list)
+
+
+def advise(summary: Summary, choice: Recommendation, suite: SuiteSummary) -> Advice:
+    row = summary.row(suite.name, choice.policy)
     if row is None:
-        return []
-    # A server's own budget knows nothing of a thought that only the prompt asked for.
-    if row.kind == "fixed" and summary.family != "prompted":
-        cut_words = str(summary.settings.get("cut_words", Settings().cut_words))
-        return _server_settings(parse_policy(row.policy).needs[0], cut_words)
-    return [_python(summary, suite, row)]
-
-
-def _server_settings(budget: Budget, cut_words: str) -> list[Snippet]:
-    request: dict[str, object] = {"chat_template_kwargs": {"enable_thinking": budget != 0}}
-    vllm = "vLLM, in each request, if the model's template has this switch"
-    if budget == 0:
-        flags = "--reasoning off --reasoning-budget 0"
-    elif budget == UNLIMITED:
-        flags = "--reasoning on --reasoning-budget -1"
+        advice = Advice("No recommendation.", [])
     else:
-        flags = f"--reasoning on --reasoning-budget {budget}"
-        if cut_words:
-            flags += f" \\\n  --reasoning-budget-message {_shell_word(cut_words)}"
-        request["thinking_token_budget"] = budget
-        vllm = "vLLM, started with the model's --reasoning-parser, in each request"
-    return [
-        Snippet("llama-server", "bash", f"llama-server -m model.gguf {flags}"),
-        Snippet(vllm, "json", json.dumps(request)),
-    ]
+        advice = Advice(_headline(choice), _reasons(summary, choice, row))
+    if rival := summary.row(suite.name, choice.rival):
+        advice.reasons.append(f"Its rival is {rival.policy} ({_figures(summary, rival)}).")
+    if choice.unreadable_matters:
+        advice.reasons.append(_UNREADABLE)
+    if choice.more_tasks:
+        _ask_for_more(advice, choice.more_tasks, suite, summary.folder)
+    if choice.reason:
+        advice.reasons.append(choice.reason)
+    return advice
 
 
-def _shell_word(text: str) -> str:
-    """Quoted for bash and zsh, on one line. shlex.quote would leave control characters raw."""
-    plain = {byte: chr(byte) for byte in range(32, 127) if chr(byte) not in "'\\!"} | {10: "\\n"}
-    return "$'" + "".join(plain.get(byte, f"\\x{byte:02x}") for byte in text.encode()) + "'"
-
-
-def _python(summary: Summary, suite: SuiteSummary, row: PolicyRow) -> Snippet:
-    title, spec = "Python", row.policy
-    arguments = ["prompt"]
-    if suite.kind == "checked" and row.kind not in ("fixed", "fallback"):
-        arguments.append("check=my_check")
-        title += "; my_check is asserts, or a function of the answer"
-    elif suite.kind in ("number", "choice"):
-        arguments.append(f"kind={suite.kind!r}")
-    if file := rule_file_name(row):
-        spec += f"@{file}"
-        title += "; `report --out` saves the rule"
-    settings = "".join(f", {name}={value!r}" for name, value in summary.settings.items())
-    code = (
-        "from pytest_thinkbudget import Thinker\n"
-        f"with Thinker('model.gguf', {spec!r}{settings}) as thinker:\n"
-        f"    answer = thinker.ask({', '.join(arguments)}).answer"
+def _headline(choice: Recommendation) -> str:
+    if choice.outcome == "too_few_tasks":
+        return f"Too few tasks to tell. The best bet is {choice.policy}."
+    if not choice.settled:
+        return f"Not settled. The best bet is {choice.policy}."
+    return (
+        f"Use {choice.policy}." if choice.outcome == "use" else f"Do not think ({choice.policy})."
     )
-    return Snippet(title, "python", code)
+
+
+def _reasons(summary: Summary, choice: Recommendation, row: PolicyRow) -> list[str]:
+    best = summary.row(row.suite, choice.most_accurate) or row
+    margin = f"{summary.margin_points:g} point{'' if summary.margin_points == 1 else 's'}"
+    if best is row:
+        why = f"It is the most accurate candidate, with nothing cheaper within {margin}"
+    else:
+        why = f"It is the cheapest within {margin} of {best.policy} ({_figures(summary, best)})"
+    reasons = [f"{why}: {_figures(summary, row)}."]
+    if choice.stability is not None:
+        reasons.append(
+            f"Cross-validated, choosing this way gives {percent(choice.accuracy, '%')} "
+            f"({percent_range(choice.accuracy_interval)}) at {_cost(summary, choice.cost, row)}, "
+            f"and picks this policy {100 * choice.stability:.0f}% of the time."
+        )
+    if choice.possible_loss:
+        points = percent(choice.possible_loss)
+        loss = f"On new tasks it may trail another candidate by up to {points} points"
+    else:
+        loss = "No other candidate is likely to match its accuracy on new tasks"
+    return [*reasons, f"{loss}; the evidence settles the choice." if choice.settled else f"{loss}."]
+
+
+def _ask_for_more(advice: Advice, more: int, suite: SuiteSummary, folder: str | None) -> None:
+    sentence = f"About {plural(more, 'more task')} would tell"
+    spare = None if suite.total_tasks is None else suite.total_tasks - suite.tasks
+    if spare is not None and spare <= 0:
+        sentence += ", but the suite has no more: add some"
+    elif folder is None:
+        sentence += ", but these records are not one run that can be resumed"
+    elif spare is not None:
+        sentence += f", but the suite has only {spare:,} more" if spare < more else ""
+        advice.commands.append(resuming(folder, suite.tasks + min(more, spare)))
+    advice.reasons.append(f"{sentence}.")
+
+
+def _figures(summary: Summary, row: PolicyRow) -> str:
+    return f"{percent(row.accuracy, '%')} at {_cost(summary, getattr(row, summary.cost), row)}"
+
+
+def _cost(summary: Summary, value: float | None, row: PolicyRow) -> str:
+    number = count(value) if summary.cost.endswith("tokens") else amount(value)
+    label = f" ({row.joules_label})" if summary.cost == "joules" else ""
+    return f"{number} {COST_WORDS[summary.cost]}{label} a task"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
-from pytest_thinkbudget.reports.advice import Snippet
+from pytest_thinkbudget.reports.snippets import Snippet
 
 WIDTH = 100
 

@@ -10,7 +10,7 @@ MOST_TASKS_LISTED = 30
 def comparison_blocks(result: RunComparison) -> list[Block]:
     blocks: list[Block] = [f"A: {result.a}", f"B: {result.b}"]
     headers = ["policy", "tasks", "accuracy\nA %", "\nB %", "tokens\nA", "\nB"]
-    headers += ["B won-\nlost", "p", "B is"]
+    headers += ["B won-\nlost", "adjusted\np", "B is"]
     for suite in dict.fromkeys(row.suite for row in result.rows):
         rows = [row for row in result.rows if row.suite == suite]
         blocks += [Heading(suite), Table(headers, [_cells(row) for row in rows])]
@@ -22,7 +22,7 @@ def comparison_blocks(result: RunComparison) -> list[Block]:
         blocks += [Heading("Notes"), *result.gaps, *result.notes]
     worse = "; ".join(f"{row.policy} on {row.suite}" for row in result.losses)
     verdict = f"B is significantly worse: {worse}." if worse else "B shows no significant loss."
-    allowance = f"The verdicts allow for {plural(len(result.rows), 'comparison')}."
+    allowance = f"The verdicts and p allow for {plural(len(result.rows), 'comparison')}."
     return [*blocks, "", f"{verdict} {allowance}"]
 
 
@@ -35,7 +35,7 @@ def _cells(row: PairedRow) -> list[str]:
         count(row.tokens_a),
         count(row.tokens_b),
         f"{row.change.wins}-{row.change.losses}",
-        p_value(row.change.p),
+        p_value(row.change.p_adjusted),
         row.change.verdict,
     ]
 

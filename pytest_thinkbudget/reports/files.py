@@ -10,8 +10,8 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.policies.fitting import fit
 from pytest_thinkbudget.records.reading import Run
-from pytest_thinkbudget.reports.advice import rule_file_name
 from pytest_thinkbudget.reports.data import json_text
+from pytest_thinkbudget.reports.snippets import rule_file_name
 from pytest_thinkbudget.reports.text import markdown
 
 

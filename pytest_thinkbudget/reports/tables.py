@@ -20,8 +20,7 @@ _VERDICT_SIGNS = {"better": "+", "worse": "-", "indistinguishable": "="}
 
 def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, wide: bool) -> Table:
     """Deployable policies come first, and the baselines apart, below them."""
-    metered = any(row.joules is not None for row in rows)
-    cells = [_policy_cells(row, best_fixed, wide, metered) for row in rows]
+    cells = [_policy_cells(row, rows, best_fixed, wide) for row in rows]
     body = [list(each.values()) for each, row in zip(cells, rows, strict=True) if row.deployable]
     apart = [list(each.values()) for each, r in zip(cells, rows, strict=True) if not r.deployable]
     if apart:
@@ -29,7 +28,9 @@ def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, wide: bool) 
     return Table(list(cells[0]), body)
 
 
-def _policy_cells(row: PolicyRow, best: str | None, wide: bool, metered: bool) -> dict[str, str]:
+def _policy_cells(
+    row: PolicyRow, rows: Sequence[PolicyRow], best: str | None, wide: bool
+) -> dict[str, str]:
     decimals = 2 if wide else 0
     cells = {
         "policy": row.policy + (" *" if row.frontier else ""),
@@ -41,16 +42,16 @@ def _policy_cells(row: PolicyRow, best: str | None, wide: bool, metered: bool) -
     }
     if wide and row.false_visible_commit is not None:
         cells["false\npass %"] += f" ({percent_range(row.false_visible_commit_interval)})"
-    if metered:
+    if any(each.unreadable for each in rows):
+        cells["unreadable %" if wide else "unread-\nable %"] = percent(row.unreadable)
+    if any(each.joules is not None for each in rows):
         cells["J per\ncorrect"] = amount(row.joules_per_correct)
     result = row.versus_best_fixed
     cells["won-\nlost"] = f"{result.wins}-{result.losses}" if result else ""
-    cells["p"] = "best" if row.policy == best else ""
+    cells["adjusted\np"] = "best" if row.policy == best else ""
     if result:
         verdict = result.verdict if wide else _VERDICT_SIGNS[result.verdict]
-        if wide and result.p <= 0.05 < result.p_adjusted:
-            verdict = f"(adjusted: {p_value(result.p_adjusted)}) {verdict}"
-        cells["p"] = f"{p_value(result.p)} {verdict}"
+        cells["adjusted\np"] = f"{p_value(result.p_adjusted)} {verdict}"
     if wide:
         cells["tasks to tell"] = (
             count(result.tasks_needed) if result and result.tasks_needed else ""

@@ -4,8 +4,9 @@ from collections import defaultdict
 
 from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
-from pytest_thinkbudget.reports.advice import Snippet, deployment
+from pytest_thinkbudget.reports.advice import advise
 from pytest_thinkbudget.reports.blocks import Block, Heading, as_markdown, as_terminal
+from pytest_thinkbudget.reports.snippets import Snippet, deployment
 from pytest_thinkbudget.reports.tables import cost_table, live_table, policy_table, thinking_table
 
 MOST_ROWS = 60  # past this, a terminal gets a shorter summary
@@ -66,7 +67,12 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
     if rows and (wide or (joules and not short)):
         blocks += ["", cost_table(rows)]
     set_aside = wording.set_aside_sentences(summary.rows(suite.name))
-    return [*blocks, *joules, *_comparisons(rows, suite, short), *set_aside]
+    failures = (
+        []
+        if short and suite is not summary.shown_suites()[-1]
+        else wording.failure_sentences(suite)
+    )
+    return [*blocks, *joules, *failures, *_comparisons(rows, suite, short), *set_aside]
 
 
 def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[PolicyRow]:
@@ -101,7 +107,7 @@ def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> lis
 
 
 def _legend(summary: Summary, wide: bool, short: bool) -> str:
-    signs = "" if wide else " It is + better, - worse or = indistinguishable."
+    signs = "" if wide else " Beside it, + is better, - worse and = indistinguishable."
     rest = " Every policy is in `report --format markdown`." if short else ""
     return wording.legend(summary) + signs + rest
 
@@ -122,9 +128,11 @@ def _recommendations(summary: Summary) -> list[Block]:
     users: dict[tuple[Snippet, ...], list[str]] = defaultdict(list)
     for suite in summary.suites:
         if suite.recommendation:
-            headline = wording.recommendation_headline(suite.recommendation)
-            reasons = wording.recommendation_sentences(summary, suite)
-            blocks.append(" ".join([f"{suite.name}:", headline, *reasons]))
+            advice = advise(summary, suite.recommendation, suite)
+            blocks += [
+                " ".join([f"{suite.name}:", advice.headline, *advice.reasons]),
+                *advice.commands,
+            ]
             users[tuple(deployment(summary, suite))].append(suite.name)
     for snippets, suites in users.items():
         if snippets:

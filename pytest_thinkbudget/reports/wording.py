@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from pytest_thinkbudget.analysis.energy import basis_label
+from pytest_thinkbudget.analysis.failures import UNREADABLE
+from pytest_thinkbudget.analysis.paired import ALPHA
 from pytest_thinkbudget.analysis.summary import (
     Comparison,
     Interval,
     LiveRow,
     PolicyRow,
-    Recommendation,
     SuiteSummary,
     Summary,
 )
@@ -17,6 +18,7 @@ from pytest_thinkbudget.energy.figures import EnergyReport
 
 UNKNOWN = "-"
 MOST_NAMED = 4  # past this many policies, a sentence names their kinds
+MOST_CAUSES = 3
 LIVE_SECONDS = (
     "Live seconds are wall clock, checks included; replayed seconds are the engine's alone."
 )
@@ -93,6 +95,24 @@ def suite_sentence(suite: SuiteSummary) -> str:
     return tasks
 
 
+def choice_label(suite: SuiteSummary) -> str:
+    return "recommended" if suite.recommendation and suite.recommendation.settled else "best bet"
+
+
+def failure_sentences(suite: SuiteSummary) -> list[str]:
+    """The commonest causes. Unreadable answers are never left out: they may have been right."""
+    total = sum(failure.replies for failure in suite.failures)
+    shown = [f for at, f in enumerate(suite.failures) if at < MOST_CAUSES or f.cause == UNREADABLE]
+    parts = [
+        f"{failure.replies:,} {failure.cause}"
+        + (f' (as in "{failure.example}")' if failure.example and failure is shown[0] else "")
+        for failure in shown
+    ]
+    if others := total - sum(failure.replies for failure in shown):
+        parts.append(f"{others:,} other")
+    return [f"Unsolved replies, at all budgets: {', '.join(parts)}."] if parts else []
+
+
 def joules_sentences(rows: Iterable[LiveRow | PolicyRow]) -> list[str]:
     labels = dict.fromkeys(row.joules_label for row in rows if row.joules_label)
     return [f"Joules are {'; and '.join(labels)}."] if labels else []
@@ -118,8 +138,8 @@ def legend(summary: Summary) -> str:
     return (
         f"A star marks the frontier of accuracy against {COST_WORDS[summary.cost]}. Costs are "
         "means per task. A false pass (false-visible-commit) is an answer that passes the visible "
-        "test and fails the hidden ones. Won-lost and p are against the best fixed budget; the "
-        "verdict allows for all the comparisons made."
+        "test and fails the hidden ones. Won-lost and p are against the best fixed budget, and "
+        "p is adjusted for all the comparisons made."
     )
 
 
@@ -128,63 +148,16 @@ def comparison_sentence(policy: str, result: Comparison) -> str:
     first, second, wins, losses = policy, result.against, result.wins, result.losses
     if result.difference < 0:
         first, second, wins, losses = second, first, losses, wins
-    p = p_value(result.p)
+    # Adjusting only raises p, so a pair that fails the test by itself needs no adjustment.
+    label, p = ("p", result.p) if result.p > ALPHA else ("adjusted p", result.p_adjusted)
     score = (
         f"{first} against {second}: {plural(wins, 'win')}, {plural(losses, 'loss', 'losses')}, "
-        f"p {'< ' + p[1:] if p.startswith('<') else '= ' + p}"
+        f"{label} {'< 0.001' if p < 0.001 else '= ' + p_value(p)}"
     )
     if result.verdict != "indistinguishable":
         return f"{score}: a significant difference."
-    if result.p <= 0.05:
-        score += f" ({p_value(result.p_adjusted)} among all the comparisons)"
     needed = f"; about {result.tasks_needed:,} tasks would tell" if result.tasks_needed else ""
     return f"{score}: indistinguishable{needed}."
-
-
-def recommendation_headline(advice: Recommendation) -> str:
-    return {
-        "use": f"Use {advice.policy}.",
-        "do_not_think": f"Do not think ({advice.policy}).",
-        "too_few_tasks": "Too few tasks to tell.",
-        "no_choice": "No recommendation.",
-    }[advice.outcome]
-
-
-def recommendation_sentences(summary: Summary, suite: SuiteSummary) -> list[str]:
-    """The reasons behind the headline."""
-    advice = suite.recommendation
-    if advice is None:
-        return []
-    row = summary.row(suite.name, advice.policy)
-    best = summary.row(suite.name, advice.most_accurate)
-    if row is None or best is None:
-        return [advice.reason or ""]
-    margin = f"{summary.margin_points:g} point{'' if summary.margin_points == 1 else 's'}"
-    if best is row:
-        why = f"It is the most accurate candidate, with nothing cheaper within {margin}"
-    else:
-        why = f"It is the cheapest within {margin} of {best.policy} ({_figures(summary, best)})"
-    sentences = [
-        f"{why}: {_figures(summary, row)}.",
-        f"Cross-validated, choosing this way gives {percent(advice.accuracy, '%')} "
-        f"({percent_range(advice.accuracy_interval)}) at {_cost(summary, advice.cost, row)}, and "
-        f"picks this policy {100 * (advice.stability or 0):.0f}% of the time.",
-    ]
-    gain = advice.versus_cheapest
-    if gain and gain.verdict == "indistinguishable":
-        needed = f"; about {gain.tasks_needed:,} tasks would tell" if gain.tasks_needed else ""
-        sentences.append(f"Its gain over {gain.against} could be chance{needed}.")
-    return [*sentences, advice.reason] if advice.reason else sentences
-
-
-def _figures(summary: Summary, row: PolicyRow) -> str:
-    return f"{percent(row.accuracy, '%')} at {_cost(summary, getattr(row, summary.cost), row)}"
-
-
-def _cost(summary: Summary, value: float | None, row: PolicyRow) -> str:
-    number = count(value) if summary.cost.endswith("tokens") else amount(value)
-    label = f" ({row.joules_label})" if summary.cost == "joules" else ""
-    return f"{number} {COST_WORDS[summary.cost]}{label} a task"
 
 
 def spend_sentences(summary: Summary) -> list[str]:

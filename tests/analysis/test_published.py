@@ -103,4 +103,4 @@ def test_energy_recording(report):
         row = rows(summary, "all")[f"fallback:{limit}"]
         accuracy = round(100 * row["accuracy"], 1)
         assert (accuracy, round(row["tokens"], 2), round(row["tokens_ratio"], 1)) == figures
-    assert "gsm8k: Do not think" in report("energy")
+    assert "gsm8k: Not settled. The best bet is fixed:0." in report("energy")

@@ -14,8 +14,8 @@ from pytest_thinkbudget.energy.figures import EnergyReport, Idle
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.records.run_info import LivePass, Sitting, SuiteInfo
 from pytest_thinkbudget.reports import terminal_lines
-from pytest_thinkbudget.reports.advice import deployment
 from pytest_thinkbudget.reports.data import csv_text, json_text
+from pytest_thinkbudget.reports.snippets import deployment
 from pytest_thinkbudget.reports.text import markdown
 
 
@@ -33,7 +33,7 @@ def test_eight_suites_and_six_budgets_stay_readable():
     lines = terminal_lines(summarize(run_of(records, samples=2)))
     assert max(map(len, lines)) <= 100
     assert sum(line.startswith("fixed:0 ") for line in lines) == 9
-    assert len(lines) < 9 * 32  # recommendations included
+    assert len(lines) < 9 * 34  # recommendations included
     assert [line for line in lines if line.startswith("==")][-1] == "== Recommendation"
 
 
@@ -41,7 +41,7 @@ def test_a_long_spec_stays_whole_and_the_oracle_stands_apart():
     spec = "escalate:" + ",".join(["0"] * 30)
     summary = summarize(run_of(noisy_sweep([0], 3, samples=30)), [spec, "oracle:0"])
     lines = terminal_lines(summary)
-    assert max(map(len, lines)) <= 100
+    assert max(len(line) for line in lines if "Thinker(" not in line) <= 100  # code is not folded
     assert any(line.rstrip(" *") == spec for line in lines)
     assert lines[lines.index("not deployable:") + 1].startswith("oracle:0 ")
 

@@ -223,3 +223,13 @@ def test_the_settings_show_but_not_where_the_model_is(tmp_path, open_page):
     write_report(write_run(tmp_path, [record()], settings=settings))
     assert "top_k 7 seed 0" in " ".join(open_page(tmp_path).inner_text("#run").split())
     assert "someone" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_an_unreadable_answer_is_marked_apart_from_a_wrong_one(tmp_path, open_page):
+    records = [record("1", solved=False, unreadable=True), record("2", solved=False)]
+    write_report(write_run(tmp_path, records))
+    page = open_page(tmp_path)
+    assert page.locator("#grid button b").all_inner_texts() == ["?", "✗"]
+    page.select_option("#filter-kind", "unreadable")
+    page.locator("#grid button").click()
+    assert "no answer could be read" in page.inner_text("#reply-body")

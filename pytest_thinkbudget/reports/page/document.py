@@ -9,11 +9,12 @@ from markupsafe import Markup
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import tables, wording
-from pytest_thinkbudget.reports.advice import deployment
+from pytest_thinkbudget.reports.advice import advise
 from pytest_thinkbudget.reports.page.charts.catalogue import Chart, save_charts, suite_charts
 from pytest_thinkbudget.reports.page.grid import build_grid
 from pytest_thinkbudget.reports.page.rendering import render
 from pytest_thinkbudget.reports.page.settings import setting_groups
+from pytest_thinkbudget.reports.snippets import deployment
 
 _SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "grid.js")
 
@@ -48,6 +49,7 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         wording=wording,
         tables=tables,
+        advise=advise,
         deployment=deployment,
     )
     return str(page)

@@ -103,6 +103,7 @@ def _reply(record: Record, column: int, transcript: Transcript, texts: _Texts) -
         record.visible_pass,
         record.finish,
         record.timed_out,
+        record.unreadable,
         record.tokens,
         record.think_tokens,
         record.calls,

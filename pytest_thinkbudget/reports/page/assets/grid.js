@@ -16,6 +16,7 @@ const KINDS = {
   "thinking hurt": (task) => shares(task).some((share) => share < offShare(task)),
   "never solved": (task) => !task.replies.some((reply) => reply.solved),
   "passes only the visible test": anyReply((reply) => reply.outcome === "falsePass"),
+  "unreadable": anyReply((reply) => reply.outcome === "unreadable"),
   "cut off": anyReply((reply) => reply.finish === "cut_off"),
   "timed out": anyReply((reply) => reply.timedOut),
 };

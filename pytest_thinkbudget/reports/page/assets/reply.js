@@ -6,17 +6,17 @@ const OUTCOMES = {
   solved: { sign: "✓", words: "solved" },
   falsePass: { sign: "!", words: "passes only the visible test" },
   cutOff: { sign: "…", words: "cut off and unsolved" },
+  unreadable: { sign: "?", words: "no answer could be read" },
   unsolved: { sign: "✗", words: "unsolved" },
 };
 
 function unpackReply(packed) {
-  const [column, sample, solved, visible, finish, timedOut, tokens, thinkTokens, asked, flags] =
-    packed;
-  const [calls, answer, failure, extracted] = packed.slice(10);
+  const [column, sample, solved, visible, finish, timedOut, unreadable] = packed;
+  const [tokens, thinkTokens, asked, flags, calls, answer, failure, extracted] = packed.slice(7);
   const unsolved = visible ? "falsePass" : finish === "cut_off" ? "cutOff" : "unsolved";
   return {
     column, sample, solved, visible, finish, timedOut, tokens, thinkTokens, asked, flags,
-    outcome: solved ? "solved" : unsolved,
+    outcome: solved ? "solved" : unreadable ? "unreadable" : unsolved,
     answer: texts[answer],
     failure: texts[failure],
     extracted: texts[extracted],

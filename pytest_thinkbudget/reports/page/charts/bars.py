@@ -60,7 +60,7 @@ def draw_bars(
     shows_joules = measure.field.startswith("joules")
     notes = []
     if any(role(row, suite) == "recommended" for row in rows):
-        notes.append("The star marks the recommended policy.")
+        notes.append(f"Star: {wording.choice_label(suite)}.")
     if any(getattr(row, measure.field) is None for row in rows):
         notes.append(f"A policy with no figure shows {wording.UNKNOWN}.")
     if any(

@@ -81,6 +81,7 @@ def draw_scatter(summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow
         x_axis=x_axis,
         y_axis=y_axis,
         cost_words=cost_words,
+        choice_label=wording.choice_label(suite),
         dots=sorted(dots, key=lambda dot: (dot.role == "recommended", dot.stands_out)),
         frontier=frontier,
         key=key,

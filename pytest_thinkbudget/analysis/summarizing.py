@@ -1,13 +1,18 @@
 """From a run's records to its summary."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
+from pytest_thinkbudget.analysis.failures import count_failures
+from pytest_thinkbudget.analysis.gates import Gate, check_gates
+from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
@@ -63,12 +68,13 @@ def summarize(
     samples: int | None = None,
     cost: str | None = None,
     margin_points: float | None = None,
+    gates: Sequence[Gate] = (),
     also: Sequence[str] = (),
 ) -> Summary:
-    """`specs` replace the run's own policies, or the defaults; `also` adds to them, for gates."""
+    """`specs` replace the run's own policies, or the defaults; gates and `also` add to them."""
     summary = _header(run, samples, cost, margin_points)
     replays = suite_replays(run.records, summary.samples)
-    asked = _policies(run, specs, also, summary)
+    asked = _policies(run, specs, [*also, *(gate.spec for gate in gates)], summary)
     budgets = sorted({record.budget for record in run.records}, key=budget_size)
     baselines = [Fixed((budget,)) for budget in budgets]
     policies = {policy.spec: policy for policy in [*baselines, *asked]}
@@ -82,8 +88,11 @@ def summarize(
         summary.suites.append(suite)
         if name in replays:
             parts.append(_replay_suite(suite, replays[name], asked, baselines, summary.notes))
+    settings = known_settings(run.info)
+    if parts and not settings:
+        summary.notes.append(ASSUMED_LIMITS)
     for part in parts:
-        _add_rows(summary, part, policies)
+        _add_rows(summary, part, policies, settings)
         part.suite.recommendation = recommend(summary.rows(part.suite.name), part.outcomes, summary)
     if len(parts) == 1:  # the pool is that suite over again
         only = parts[0].suite
@@ -92,7 +101,8 @@ def summarize(
     elif parts:
         pooled = _pool(parts, policies)
         summary.suites.append(pooled.suite)
-        _add_rows(summary, pooled, policies)
+        _add_rows(summary, pooled, policies, settings)
+    summary.gates = check_gates(gates, summary)
     return summary
 
 
@@ -142,6 +152,7 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
     used = info.settings if info else usual
     return Summary(
         model=info.model.name if info else None,
+        folder=_resumable_folder(run),
         family=info.model.family if info else None,
         settings={
             name: getattr(used, name)
@@ -161,6 +172,14 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
         live=live_rows(info.live) if info else [],
         sessions=info.sessions if info else [],
     )
+
+
+def _resumable_folder(run: Run) -> str | None:
+    if len(run.folders) != 1 or not known_settings(run.info):
+        return None
+    folder = run.folders[0].absolute()
+    path = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return os.fsencode(path).decode(errors="replace")  # JSON cannot hold a name that is not text
 
 
 def _policies(
@@ -241,9 +260,12 @@ def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
     return pooled
 
 
-def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, BasePolicy]) -> None:
+def _add_rows(
+    summary: Summary, part: _Replayed, policies: dict[str, BasePolicy], settings: Settings | None
+) -> None:
     checked = any(record.visible_pass is not None for record in part.records)
-    label = replayed_label(part.records)
+    label, limits = replayed_label(part.records), Limits(part.records, settings)
+    off = part.outcomes.get(THINKING_OFF)
     rows = []
     for spec, policy in policies.items():
         row = PolicyRow(
@@ -256,11 +278,12 @@ def _add_rows(summary: Summary, part: _Replayed, policies: dict[str, BasePolicy]
             simulated=summary.simulated,
         )
         if spec in part.outcomes:
-            fill_row(row, part.outcomes[spec], part.outcomes.get(THINKING_OFF), checked)
+            fill_row(row, part.outcomes[spec], off, limits.ceilings(policy), checked)
             row.joules_label = None if row.joules is None else label
         if row.tasks or row.not_applicable:
             rows.append(row)
     mark_frontier(rows, summary.cost)
     part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
     part.suite.thinking = thinking_views(part.records)
+    part.suite.failures = count_failures(part.records)
     summary.policies += rows

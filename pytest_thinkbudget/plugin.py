@@ -1,6 +1,7 @@
 """The pytest entry point. It loads for every suite, so all else is imported only when needed."""
 
 import threading
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     flags.add_flags(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+    yield
+    flags.add_short_budget(parser, args)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -69,12 +69,11 @@ def summarize(
     cost: str | None = None,
     margin_points: float | None = None,
     gates: Sequence[Gate] = (),
-    also: Sequence[str] = (),
 ) -> Summary:
-    """`specs` replace the run's own policies, or the defaults; gates and `also` add to them."""
+    """`specs` replace the run's own policies, or the defaults; gates add to them."""
     summary = _header(run, samples, cost, margin_points)
     replays = suite_replays(run.records, summary.samples)
-    asked = _policies(run, specs, [*also, *(gate.spec for gate in gates)], summary)
+    asked = _policies(run, specs, [gate.spec for gate in gates], summary)
     budgets = sorted({record.budget for record in run.records}, key=budget_size)
     baselines = [Fixed((budget,)) for budget in budgets]
     policies = {policy.spec: policy for policy in [*baselines, *asked]}

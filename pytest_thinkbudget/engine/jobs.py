@@ -74,7 +74,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def seed(self, settings: Settings) -> int | None:
         """None is greedy."""
-        if self.sample == 0:
+        if settings.temperature == 0 or (settings.first_is_greedy and self.sample == 0):
             return None
         text = f"{settings.seed} {self.sample} {self.repeat} {identity(self.prompt)}"
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1

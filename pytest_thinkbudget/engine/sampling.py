@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.engine.settings import Sampling
 
 Logits = NDArray[np.float32]
 
@@ -14,7 +14,7 @@ _COLUMNS = 512
 
 
 class Sampler:
-    def __init__(self, settings: Settings, vocabulary_size: int) -> None:
+    def __init__(self, settings: Sampling, vocabulary_size: int) -> None:
         self._settings = settings
         self._shifted = np.empty(vocabulary_size, np.float32)
         self._weights = np.empty(vocabulary_size, np.float32)

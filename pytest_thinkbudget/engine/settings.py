@@ -1,7 +1,7 @@
 """How the model is reached and run."""
 
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -12,27 +12,39 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 Style = Literal["auto", "native", "prompted"]
 
 
+class Sampling(NamedTuple):
+    temperature: float = defaults.DEFAULT_TEMPERATURE  # 0 is greedy
+    top_p: float = defaults.DEFAULT_TOP_P
+    top_k: int = defaults.DEFAULT_TOP_K  # 0 keeps every token
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str = defaults.DEFAULT_MODEL
     served_model: str | None = None  # which model to ask for, where a server has several
     thought_limit: int = defaults.DEFAULT_THOUGHT_LIMIT  # tokens; ends an unlimited thought
     answer_limit: int = defaults.DEFAULT_ANSWER_LIMIT  # tokens
-    # These four apply after sample 0, which is greedy.
-    temperature: float = defaults.DEFAULT_TEMPERATURE
-    top_p: float = defaults.DEFAULT_TOP_P
-    top_k: int = defaults.DEFAULT_TOP_K  # 0 keeps every token
+    temperature: float | None = None  # these three are the model file's own, unless given
+    top_p: float | None = None
+    top_k: int | None = None
+    first_is_greedy: bool = False  # as in runs of format 1, whatever the temperature
     seed: int = defaults.DEFAULT_SEED
     system: str | None = None
     cut_words: str = "\n\nI have thought enough, and will now give my final answer.\n"
     style: Style = "auto"
     open_marker: str | None = None
     close_marker: str | None = None
+    switches_on: str | None = None  # JSON: the chat template's keywords, in place of the family's
+    switches_off: str | None = None
     context: int | None = None  # tokens in one sequence; by default the model's own limit
     parallel: int | None = None  # sequences in flight; by default what suits the back end
     gpu_layers: int = defaults.DEFAULT_GPU_LAYERS  # all
     threads: int | None = None
     meter: str = defaults.DEFAULT_METER
     stall_seconds: float = defaults.DEFAULT_STALL_SECONDS  # the longest wait for a sign of progress
+
+    def sampling(self, models_own: Mapping[str, float] | None = None) -> Sampling:
+        given = {name: x for name in Sampling._fields if (x := getattr(self, name)) is not None}
+        return Sampling(**{**(models_own or {}), **given})
 
 
 # The settings that change what a model replies. Runs that differ in one cannot be joined.
@@ -43,12 +55,15 @@ REPLY_SETTINGS = (
     "temperature",
     "top_p",
     "top_k",
+    "first_is_greedy",
     "seed",
     "system",
     "cut_words",
     "style",
     "open_marker",
     "close_marker",
+    "switches_on",
+    "switches_off",
     "context",
 )
 
@@ -110,3 +125,4 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     simulated: bool = False
     runs_on: Literal["cpu", "gpu", "loopback", "remote", "nothing"] = "nothing"
     version: str | None = None  # of the back end
+    sampling: dict[str, int | float] = {}  # what the model's file recommends

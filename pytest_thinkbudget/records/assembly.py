@@ -29,6 +29,7 @@ def build_record(
         **dict(zip(("suite", "task", "budget", "sample"), key, strict=True)),
         **{name: total_if_known([getattr(each, name) for each in replies]) for name in _COUNTS},
         "flags": tuple(dict.fromkeys(flag for reply in replies for flag in reply.flags)),
+        "unreadable": verdict.unreadable and judged.finish != "cut_off",  # which is its own cause
         "calls": len(replies),
         "prompt_hash": prompt_hash,
         "joules_basis": cost.basis,

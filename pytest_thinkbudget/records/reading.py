@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS, parse_budget
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record, RecordKey
-from pytest_thinkbudget.records.run_info import FORMAT_VERSION, RunInfo
+from pytest_thinkbudget.records.run_info import ALL, FIRST, FORMAT_VERSION, RunInfo
 from pytest_thinkbudget.records.shards import add_record, merge_infos
 
 INFO_NAME = "run.json"
@@ -93,12 +94,20 @@ def read_run_info(path: Path) -> RunInfo:
                 f"{path} is in format {version}, and this version reads up to format "
                 f"{FORMAT_VERSION}. Upgrade pytest-thinkbudget."
             )
-        return msgspec.json.decode(text, type=RunInfo)
+        info = msgspec.json.decode(text, type=RunInfo)
+        return _from_format_1(info) if version == 1 else info
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise ThinkBudgetError(
             f"{path} cannot be read: {error}. Restore it, or move it aside to read the records "
             "without their settings."
         ) from error
+
+
+def _from_format_1(info: RunInfo) -> RunInfo:
+    """Then a limit took the first tasks, and the first sample was greedy."""
+    settings = replace(info.settings, first_is_greedy=True)
+    limit = ALL if info.limit is None else f"{FIRST}{info.limit}"
+    return replace(info, format=FORMAT_VERSION, settings=settings, limit=limit)
 
 
 def _read_into(records: dict[RecordKey, Record], path: Path, torn: list[str]) -> None:

@@ -24,7 +24,7 @@ class Record(Amounts, frozen=True, kw_only=True):
     spilled_tokens: int = 0  # of think_tokens, those after the thought was first closed
     timed_out: bool = False
     failure: str | None = None
-    unreadable: bool = False  # counts as unsolved, though the model may have been right
+    unreadable: bool | None = None  # counts as unsolved, though the model may have been right
     extracted: str | None = None
     behaviour: tuple[str | None, ...] | None = None
     mean_logprob: float | None = None

@@ -7,7 +7,8 @@ from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis, EnergyReport, Idle
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ALL, FIRST = "all", "first:"  # limits, beside a number
 
 
 class SuiteInfo(msgspec.Struct, kw_only=True):
@@ -52,7 +53,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     settings: Settings
     budgets: list[Budget] = []
     samples: int = 1
-    limit: int | None = None  # tasks per suite; None is all of them
+    limit: int | str | None = None  # a sample's size, "first:N" or "all"; None is each suite's own
     data: str | None = None  # the folder of benchmark files, if one was given
     policies: list[str] = []  # as asked for; empty means the defaults
     cost: str = DEFAULT_COST  # what the recommendation saves

@@ -20,7 +20,7 @@ UNKNOWN = "-"
 MOST_NAMED = 4  # past this many policies, a sentence names their kinds
 MOST_CAUSES = 3
 LIVE_SECONDS = (
-    "Live seconds are wall clock, checks included; replayed seconds are the engine's alone."
+    "Live seconds are the wall clock with the engine to itself; replayed ones share the sweep's."
 )
 COST_WORDS = {
     "tokens": "tokens",

@@ -1,8 +1,9 @@
 """Turns the marker into tests, one for each task, budget and sample, and plans their run."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.engine.jobs import Script
 from pytest_thinkbudget.errors import SuiteUnavailableError, ThinkBudgetError
 from pytest_thinkbudget.records.record import RecordKey
-from pytest_thinkbudget.records.run_info import SuiteInfo
+from pytest_thinkbudget.records.run_info import ALL, FIRST, SuiteInfo
 from pytest_thinkbudget.session.plan import Options, Plan, PlannedTask
 from pytest_thinkbudget.tasks.simulated import simulated_answers
 from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite
@@ -29,6 +30,7 @@ class MarkedTasks:
     name: str
     loaded: LoadedSuite
     skipped: str | None = None
+    default_limit: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,10 @@ def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Optio
         )
     try:
         return MarkedTasks(
-            name or tasks.name, tasks.load(Path(options.data) if options.data else None)
+            name or tasks.name,
+            tasks.load(Path(options.data) if options.data else None),
+            None,
+            tasks.default_limit,
         )
     except SuiteUnavailableError as error:
         return MarkedTasks(name or tasks.name, LoadedSuite(()), str(error))
@@ -68,9 +73,13 @@ def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Optio
 
 def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options) -> None:
     source = _marked_tasks(metafunc, marker, options)
-    tasks = source.loaded.tasks
+    tasks = _candidates(source, options)
+    if not tasks and not source.skipped:
+        held = ", ".join(sorted(options.recorded_tasks or ()))
+        source = replace(source, skipped=f"the recording has none of its tasks (it has {held})")
     if not _is_filtered(metafunc.config):
-        tasks = tasks[: options.limit]  # The same tests as `over_limit` leaves, collected sooner.
+        # The same tests as `over_limit` leaves, collected sooner.
+        tasks = tasks[: _most_tasks(source, options)]
     if len(tasks) * len(options.attempts) > MAX_TESTS_PER_SUITE:
         raise ThinkBudgetError(
             f"{source.name} would have over {MAX_TESTS_PER_SUITE:,} tests. Ask for fewer budgets, "
@@ -89,6 +98,24 @@ def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options
     )
 
 
+def _candidates(source: MarkedTasks, options: Options) -> Sequence[Task]:
+    """Shuffled by their ids alone, so that any first part is a fair sample, always the same."""
+    tasks, recorded = source.loaded.tasks, options.recorded_tasks
+    if str(options.limit).startswith(FIRST):
+        return tasks
+    if recorded is not None and options.limit != ALL:
+        suites = (name for name in recorded if f"{name}[".startswith(f"{source.name}["))
+        covered = {task for name in suites for task in recorded[name]}
+        tasks = [task for task in tasks if task.id in covered]
+    return sorted(tasks, key=lambda task: hashlib.sha256(task.id.encode()).digest())
+
+
+def _most_tasks(source: MarkedTasks, options: Options) -> int | None:
+    if options.limit is None:
+        return None if options.recorded_tasks else source.default_limit
+    return None if options.limit == ALL else int(str(options.limit).removeprefix(FIRST))
+
+
 def case_of(item: pytest.Item) -> Case | None:
     callspec = getattr(item, "callspec", None)
     return callspec.params.get(PARAMETER) if callspec else None
@@ -105,12 +132,12 @@ def record_key(item: pytest.Item) -> RecordKey | None:
     return (suite, case.task.id, case.budget, case.sample)
 
 
-def over_limit(items: Iterable[pytest.Item], limit: int | None) -> set[pytest.Item]:
-    """The tests of every task after a suite's first `limit`."""
+def over_limit(items: Iterable[pytest.Item], options: Options) -> set[pytest.Item]:
+    """The tests of every task after a suite's first few."""
     kept: dict[str, set[str]] = defaultdict(set)
     over = set()
     for item in items:
-        if limit and (case := case_of(item)) and case.task:
+        if (case := case_of(item)) and case.task and (limit := _most_tasks(case.source, options)):
             tasks = kept[case.source.name]
             if len(tasks) < limit:
                 tasks.add(case.task.id)

@@ -182,6 +182,9 @@ class Controller:
             )
         elif self._plan or self._stop_reason or self._awaited_gates():
             self._ending = end_without_run(self._plan, self.options.gates, self._stop_reason)
+        for gate in self._ending.gates if self._ending else ():
+            name = printable(f"gate[{gate.suite or 'run'}: {gate.gate}]")
+            outcomes.add_to_junit(self._config, name, None if gate.passed else printable(gate.line))
         if self._ending and self._ending.faults:
             if self._run is None and self._stop_reason:
                 session.exitstatus = pytest.ExitCode.USAGE_ERROR
@@ -216,6 +219,9 @@ class Controller:
         return bool(option("think_require")) and not (option("collectonly") or option("setuponly"))
 
     def _start(self, plan: Plan) -> None:
+        if not plan.tasks and self.options.recorded_tasks:
+            reasons = (f"{name}: {suite.skipped}." for name, suite in plan.suites.items())
+            raise ThinkBudgetError(f"There is no reply to grade. {' '.join(reasons)}")
         if not plan.tasks:
             return
         reports, seconds = self._config.invocation_params.dir / "reports", self.options.seconds

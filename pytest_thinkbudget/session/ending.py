@@ -3,7 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
-from pytest_thinkbudget.analysis import check_gates, parse_gate, summarize
+from pytest_thinkbudget.analysis import parse_gate, summarize
+from pytest_thinkbudget.analysis.summary import GateResult
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import terminal_lines, write_reports
@@ -19,6 +20,7 @@ MOST_RECORDS_IN_HASTE = 10_000
 class Ending:
     lines: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # any of them fails the run
+    gates: list[GateResult] = field(default_factory=list)
 
 
 def end_without_run(plan: Plan | None, gates: list[str], stop_reason: str | None) -> Ending:
@@ -26,7 +28,11 @@ def end_without_run(plan: Plan | None, gates: list[str], stop_reason: str | None
         return Ending(faults=[stop_reason])
     suites = plan.suites if plan else {}
     skipped = [f"{name} was skipped: {suite.skipped}" for name, suite in suites.items()]
-    return Ending(as_terminal(skipped), [f"NOT MET: {gate} (no task ran)" for gate in gates])
+    unmet = [
+        GateResult(gate=gate, suite=None, passed=False, line=f"NOT MET: {gate} (no task ran)")
+        for gate in gates
+    ]
+    return Ending(as_terminal(skipped), [gate.line for gate in unmet], unmet)
 
 
 def end_run(
@@ -65,11 +71,12 @@ def end_run(
 def _report(opened: OpenRun, run: Run, ending: Ending, is_interrupted: bool) -> None:
     gates = [parse_gate(text) for text in opened.options.gates]
     try:
-        summary = summarize(run, also=[gate.spec for gate in gates])
+        summary = summarize(run, gates=gates)
         ending.lines += terminal_lines(summary)
     finally:  # A user's policy may fail in the replay, and the run is whole all the same.
         opened.folder.write_info(opened.info)
-    for result in check_gates(gates, summary):
+    ending.gates = summary.gates
+    for result in summary.gates:
         (ending.lines if result.passed else ending.faults).append(printable(result.line))
     if is_interrupted and len(run.records) > MOST_RECORDS_IN_HASTE:
         ending.lines.append("To write the report files: pytest-thinkbudget report RUN --out=RUN")

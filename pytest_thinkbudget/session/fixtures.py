@@ -196,7 +196,7 @@ class CaseRun:
         self.record = build_record(self.key, self._replies, judged, verdict, first_hash)
 
     def _judge(self, task: Task, answer: str) -> Verdict:
-        # A user's own check has no limit but the test's timeout.
+        # A user's own check is the test's own time.
         if callable(task.visible) or callable(task.hidden):
             return self.services.grader.grade(task, answer)
         with self.services.clock.paused():

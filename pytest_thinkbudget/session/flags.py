@@ -1,8 +1,14 @@
 """Declares each option, on the command line and as an ini key. Values stay text here."""
 
+import argparse
+from contextlib import suppress
+
 import pytest
 
 from pytest_thinkbudget import defaults
+
+_LIMITS = f"a sample of {defaults.BENCHMARK_TASKS} of a benchmark, and all of your own"
+_OWN = "the model file's own, or else"
 
 # name: (metavar, help). The flag is --think-NAME and the ini key think_NAME.
 # The help gains DEFAULT_NAME, where there is one.
@@ -10,9 +16,9 @@ SINGLE = {
     "budget": ("N,N,...", "thinking budgets: tokens, off or unlimited; 0 always runs too"),
     "model": ("MODEL", "stub, FILE.gguf, hf:OWNER/REPO/FILE, URL[,URL] or FILE.jsonl"),
     "served_model": ("NAME", "the model to ask a server for, if it has several"),
-    "limit": ("N|all", "tasks per suite, counted after -k"),
+    "limit": ("N|first:N|all", f"tasks per suite, counted after -k ({_LIMITS})"),
     "time": ("20m", "end at about this time (s, m or h), with the whole tasks so far"),
-    "samples": ("N", "replies per task and budget; the first is greedy"),
+    "samples": ("N", "replies per task and budget"),
     "data": ("DIR", "a folder of benchmark files, in place of downloads"),
     "out": ("DIR", "where the run is written (reports/TIME-MODEL)"),
     "resume": ("DIR", "finish or extend the run in this folder"),
@@ -23,15 +29,17 @@ SINGLE = {
     "parallel": ("N", "sequences in flight"),
     "thought_limit": ("N", "tokens at which an unlimited thought is cut off"),
     "answer_limit": ("N", "tokens at which an answer is cut off"),
-    "temperature": ("T", "for samples after the first"),
-    "top_p": ("P", "for samples after the first"),
-    "top_k": ("K", "for samples after the first; 0 keeps every token"),
-    "seed": ("N", "for samples after the first"),
+    "temperature": ("T", f"0 is greedy; by default {_OWN}"),
+    "top_p": ("P", f"by default {_OWN}"),
+    "top_k": ("K", f"0 keeps every token; by default {_OWN}"),
+    "seed": ("N", "of the sampling"),
     "system": ("TEXT", "a system prompt (none)"),
     "cut_words": ("TEXT", "what is put into a thought where a budget cuts it"),
     "style": ("STYLE", "auto (default), native, or prompted for a model with no thinking mode"),
     "open_marker": ("TEXT", "what opens a thought, for a family that is not known"),
     "close_marker": ("TEXT", "what closes it"),
+    "switches_on": ("JSON", "the chat template's keywords with thinking on, if not the family's"),
+    "switches_off": ("JSON", "the same with thinking off"),
     "context": ("N", "the most tokens in one sequence (the model's own limit)"),
     "gpu_layers": ("N", "layers on the GPU; -1 is all"),
     "threads": ("N", "threads for llama.cpp (the physical cores)"),
@@ -46,7 +54,20 @@ NO_SANDBOX_HELP = "let model-written code run unconfined where no sandbox can be
 
 
 def flag(name: str) -> str:
-    return "--budget" if name == "budget" else f"--think-{name.replace('_', '-')}"
+    return "--budget" if name == "budget" else _full_flag(name)
+
+
+def _full_flag(name: str) -> str:
+    return f"--think-{name.replace('_', '-')}"
+
+
+def add_short_budget(parser: pytest.Parser, arguments: list[str]) -> None:
+    """Only when it is used, and after a project has had its chance to take the name."""
+    if any(word in ("--budget", "-h", "--help") or word[:9] == "--budget=" for word in arguments):
+        with suppress(ValueError, argparse.ArgumentError):
+            parser.getgroup("thinkbudget").addoption(
+                "--budget", dest="think_budget", metavar="N,N,...", help="short for --think-budget"
+            )
 
 
 def add_flags(parser: pytest.Parser) -> None:
@@ -56,7 +77,7 @@ def add_flags(parser: pytest.Parser) -> None:
         if (default := vars(defaults).get(f"DEFAULT_{name.upper()}")) is not None:
             text += f" ({default})"
         action = "append" if repeats else "store"
-        group.addoption(flag(name), dest=key, action=action, metavar=metavar, help=text)
+        group.addoption(_full_flag(name), dest=key, action=action, metavar=metavar, help=text)
         if repeats:
             parser.addini(key, text, type="linelist")
         else:

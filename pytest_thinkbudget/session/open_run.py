@@ -82,6 +82,10 @@ class OpenRun:
         elif model.family:
             details.append(f"thoughts end at {model.close_marker}")
         budgets = join_budgets(dict.fromkeys(budget for budget, _ in options.attempts))
+        used = self.info.settings
+        sampling = f"temperature {used.temperature:g}, top-p {used.top_p:g}, top-k {used.top_k}"
+        sampling = f"{sampling}, seed {used.seed}" if used.temperature else "greedy"
+        sampling += "; the first sample is greedy" * used.first_is_greedy
         suites = [
             f"tasks: {name} "
             + ("skipped" if suite.skipped else f"{len(suite.task_hashes)} of {suite.total_tasks}")
@@ -90,6 +94,7 @@ class OpenRun:
         return [
             f"model: {model.name} ({'; '.join(details)})",
             f"budgets: {budgets}" + f"; {options.samples} samples" * (options.samples > 1),
+            *[f"sampling: {sampling}"] * (model.backend != "recorded"),
             *suites,
             f"energy: {self.engine.meter}",
             *[f"resuming: {len(self.stored)} records are stored"] * bool(self.stored),
@@ -151,6 +156,8 @@ class OpenRun:
             live=stored.live if stored else [],
             **{name: getattr(options, name) for name in _STORED_OPTIONS},
         )
+        sampling = options.settings.sampling(info.model.sampling)
+        info.settings = replace(options.settings, **sampling._asdict())
         if stored is None:
             return info
         if change := difference(stored, info):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,15 +15,15 @@ from pytest_thinkbudget import defaults
 from pytest_thinkbudget.analysis import parse_cost, parse_gate
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
-from pytest_thinkbudget.engine.location import model_kind
+from pytest_thinkbudget.engine.location import locate, model_kind
 from pytest_thinkbudget.engine.settings import Settings, checked_settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.live.decisions import deployable_policy
 from pytest_thinkbudget.policies import needed_attempts, parse_policy
 from pytest_thinkbudget.records.folder import stored_info
-from pytest_thinkbudget.records.reading import MAX_SAMPLES
-from pytest_thinkbudget.records.run_info import RunInfo
-from pytest_thinkbudget.session.flags import flag
+from pytest_thinkbudget.records.reading import MAX_SAMPLES, read_records
+from pytest_thinkbudget.records.run_info import ALL, FIRST, RunInfo
+from pytest_thinkbudget.session.flags import SINGLE, flag
 from pytest_thinkbudget.session.plan import Options
 
 _SECONDS_BY_UNIT = {"s": 1, "m": 60, "h": 3600}
@@ -59,7 +60,8 @@ def read_options(config: pytest.Config) -> Options:
         budgets=budgets,
         samples=samples,
         attempts=sorted(attempts, key=lambda attempt: (attempt[1], budget_size(attempt[0]))),
-        limit=given.value("limit", _limit, stored.limit if stored else defaults.DEFAULT_LIMIT),
+        limit=given.value("limit", _limit, stored.limit if stored else None),
+        recorded_tasks=_recorded_tasks(settings),
         seconds=given.value("time", _seconds, None),
         data=given.path("data") or (stored.data if stored else None),
         out=resume or out,
@@ -119,7 +121,7 @@ class _Given:
 
 def _settings(given: _Given, stored: RunInfo | None) -> Settings:
     fields = msgspec.structs.asdict(stored.settings) if stored else {}
-    texts = {name: given.text(name) for name in Settings.__struct_fields__}
+    texts = {name: given.text(name) for name in Settings.__struct_fields__ if name in SINGLE}
     fields |= {name: text for name, text in texts.items() if text is not None}
     if given.text("model") and model_kind(fields["model"]) in ("file", "recording"):
         fields["model"] = given.path("model")
@@ -143,8 +145,25 @@ def _seconds(text: str) -> float:
     return float(found[1]) * _SECONDS_BY_UNIT[found[2]]
 
 
-def _limit(text: str) -> int | None:
-    return None if text.strip().lower() == "all" else int(_number(int, 1, 10**9, text))
+def _limit(text: str) -> int | str:
+    if (word := text.strip().lower()) == ALL:
+        return ALL
+    try:
+        count = int(_number(int, 1, 10**9, word.removeprefix(FIRST)))
+    except ThinkBudgetError:
+        raise ThinkBudgetError(
+            f"{text[:40]!r} cannot be used. Give a number of tasks, first:NUMBER, or all."
+        ) from None
+    return f"{FIRST}{count}" if word.startswith(FIRST) else count
+
+
+def _recorded_tasks(settings: Settings) -> dict[str, set[str]] | None:
+    if model_kind(settings.model) != "recording":
+        return None
+    tasks: dict[str, set[str]] = defaultdict(set)
+    for record in read_records(locate(settings.model), []):
+        tasks[record.suite].add(record.task)
+    return dict(tasks)
 
 
 def _number(kind: type[int] | type[float], least: int, most: int, text: str) -> float:

@@ -3,6 +3,8 @@
 The attribute holds JSON text: xdist loses a test whose report has anything but plain values.
 """
 
+from typing import Literal
+
 import msgspec
 import pytest
 
@@ -14,7 +16,7 @@ UNSOLVED = "unsolved"
 
 _JUNIT_FIELDS = (
     "suite", "task", "budget", "sample", "tokens", "think_tokens", "finish", "visible_pass",
-    "hidden_pass", "joules", "joules_basis", "simulated",
+    "hidden_pass", "unreadable", "joules", "joules_basis", "simulated",
 )  # fmt: skip
 _decode_record = msgspec.json.Decoder(Record).decode
 
@@ -29,6 +31,16 @@ def mark_report(report: pytest.TestReport, item: pytest.Item, record: Record) ->
         report.outcome = "skipped"
         # As a literal, so that a model's words cannot steer the terminal.
         report.wasxfail = f"{UNSOLVED}: {record.failure!a:.300}" if record.failure else UNSOLVED
+
+
+def add_to_junit(config: pytest.Config, name: str, failure: str | None) -> None:
+    """A test case for that file alone: as a real test it would be counted, and rerun by --lf."""
+    outcome: Literal["passed", "failed"] = "failed" if failure else "passed"
+    place = ("thinkbudget", None, name)
+    for plugin in config.pluginmanager.get_plugins():
+        if hasattr(plugin, "add_global_property"):
+            report = pytest.TestReport(f"thinkbudget::{name}", place, {}, outcome, failure, "call")
+            plugin.pytest_runtest_logreport(report)
 
 
 def record_on(report: pytest.TestReport) -> Record | None:

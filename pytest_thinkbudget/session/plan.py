@@ -17,7 +17,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     budgets: list[Budget]
     samples: int
     attempts: list[tuple[Budget, int]]  # each task's budgets and samples, with what policies need
-    limit: int | None
+    limit: int | str | None  # as in run.json
+    recorded_tasks: dict[str, set[str]] | None  # by suite, where the replies come from a file
     seconds: float | None  # for the whole command
     data: str | None
     out: str | None

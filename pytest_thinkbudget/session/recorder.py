@@ -11,7 +11,7 @@ from pytest_thinkbudget.records.folder import RunFolder
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.session.plan import Plan
 
-_result = attrgetter("visible_pass", "hidden_pass", "unreadable", "tokens")
+_result = attrgetter("visible_pass", "hidden_pass", "tokens")
 
 
 class Recorder:
@@ -49,7 +49,8 @@ class Recorder:
         """If one stored verdict no longer holds, none of its suite's stands until graded again."""
         unconfirmed = self._unconfirmed[record.suite]
         if record.key in unconfirmed:
-            if _result(self._folder.records[record.key]) != _result(record):
+            stored = self._folder.records[record.key]
+            if _result(stored) != _result(record) or bool(stored.unreadable) != record.unreadable:
                 self._folder.remove(unconfirmed)
                 self.withdrawn |= unconfirmed
                 unconfirmed.clear()

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import logging
+import os
 from collections.abc import Generator
 from functools import cached_property
 from typing import cast
@@ -35,6 +37,7 @@ class Worker:
         self._tests_run = 0
         self._live_outcomes: list[Record | str] | None = None  # a list while a wave runs
         session.config.pluginmanager.register(self._clock, "thinkbudget-clock")
+        _show_hangs(session.config)
 
     @cached_property
     def _options(self) -> Options:
@@ -57,7 +60,7 @@ class Worker:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         yield
         if any(map(cases.case_of, items)):
-            dropped = cases.collected_twice(items) | cases.over_limit(items, self._options.limit)
+            dropped = cases.collected_twice(items) | cases.over_limit(items, self._options)
             if dropped:
                 self._session.config.hook.pytest_deselected(items=list(dropped))
             items[:] = cases.in_turns([item for item in items if item not in dropped])
@@ -165,3 +168,14 @@ class Worker:
             self._services = Services(self._link, self._link.begin(plan), grader, self._clock)
             on_failure.pop_all()
         return self._services
+
+
+def _show_hangs(config: pytest.Config) -> None:
+    """A check that cannot be stopped never ends its test, so captured words would never be seen."""
+    capture = config.pluginmanager.getplugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+        stream = os.fdopen(os.dup(2), "w")
+    handler, log = logging.StreamHandler(stream), logging.getLogger("pytest_thinkbudget.checks")
+    log.addHandler(handler)
+    config.add_cleanup(stream.close)
+    config.add_cleanup(lambda: log.removeHandler(handler))

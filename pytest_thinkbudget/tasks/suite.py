@@ -9,7 +9,7 @@ from pytest_thinkbudget.tasks.task import Task
 
 @dataclass(frozen=True)
 class LoadedSuite:
-    tasks: Sequence[Task]  # in an order whose first N are a fair choice of N
+    tasks: Sequence[Task]
     data_sha256: str | None = None
 
 
@@ -18,3 +18,4 @@ class Suite:
     name: str
     # Takes the --think-data folder. Raises SuiteUnavailableError where the data cannot be had.
     load: Callable[[Path | None], LoadedSuite]
+    default_limit: int | None = None

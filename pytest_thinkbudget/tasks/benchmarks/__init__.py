@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from pytest_thinkbudget.defaults import BENCHMARK_TASKS
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks.benchmarks import readers
 from pytest_thinkbudget.tasks.benchmarks.sources import Source, read_source
@@ -36,7 +37,7 @@ def benchmark(name: str, read_tasks: Callable[[bytes], list[Task]], source: Sour
             ) from None
         return LoadedSuite(tasks, hashlib.sha256(data).hexdigest())
 
-    return Suite(name, load)
+    return Suite(name, load, BENCHMARK_TASKS)
 
 
 def _check_ids(tasks: list[Task]) -> None:

@@ -47,6 +47,7 @@ class LlamaBackend:
             backend="llama.cpp",
             sha256=sha256.result(),
             runs_on="gpu" if model.uses_gpu else "cpu",
+            sampling=model.sampling(),
             version=f"llama-cpp-python {lib.__version__}",
         )
         self.context_tokens = model.context_tokens
@@ -58,7 +59,7 @@ class LlamaBackend:
         self.notes: list[str] = []
         self.tokens = TokenCount()
         self._settings = settings
-        self._sampler = Sampler(settings, model.vocabulary_size)
+        self._sampler = Sampler(settings.sampling(self.info.sampling), model.vocabulary_size)
         self._reserved: Cache | None = None
         self._batch = lib.llama_batch_init(BATCH_TOKENS, 0, 1)
         self._runs: dict[int, _Run] = {}

@@ -64,6 +64,13 @@ class Model:
         source = lib.llama_model_chat_template(self.pointer, None)
         return source.decode(errors="replace") if source else None
 
+    def sampling(self) -> dict[str, float]:
+        """What its makers recommend, where the file says. A top_k below 1 keeps every token."""
+        keys = {"temperature": "temp", "top_p": "top_p", "top_k": "top_k"}
+        texts = {name: self._metadata(f"general.sampling.{key}") for name, key in keys.items()}
+        own = {name: max(0.0, float(text)) for name, text in texts.items() if text}
+        return {name: int(value) if name == "top_k" else value for name, value in own.items()}
+
     def shape(self) -> Shape:
         heads = max(1, lib.llama_model_n_head(self.pointer))
         head_length = lib.llama_model_n_embd(self.pointer) // heads

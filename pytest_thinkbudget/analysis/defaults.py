@@ -1,35 +1,39 @@
 """What to replay when nobody says. Nothing here looks at results, which would bias the choice."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
+from pytest_thinkbudget.budgets import UNLIMITED, budget_size
 from pytest_thinkbudget.policies.base import join_budgets
 from pytest_thinkbudget.records.record import Record
 
 FALLBACK_LIMITS = (1024, 2048, 4096, 8192, 16384)
+SURE_THRESHOLDS = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
 
-def default_specs(budgets: Iterable[Budget], samples: int, longest_tokens: int) -> list[str]:
-    """The policies that these budgets and samples allow."""
-    ordered = sorted(set(budgets), key=budget_size)
+def default_specs(records: Sequence[Record], samples: int) -> list[str]:
+    """The policies that these records and samples allow."""
+    ordered = sorted({record.budget for record in records}, key=budget_size)
     specs = [f"fixed:{budget}" for budget in ordered]
     thinking = [budget for budget in ordered if budget != 0]
-    if 0 not in ordered or not thinking:
+    if not thinking:
         return specs
     finite = [budget for budget in thinking if isinstance(budget, int)]
-    ladder = join_budgets([0, *(finite if len(finite) > 1 else thinking)])
+    off = [0] if 0 in ordered else []
+    ladder = join_budgets([*off, *(finite if len(finite) > 1 else thinking)])
     middle = finite[len(finite) // 2] if finite else UNLIMITED
-    specs += [f"escalate:0,{budget}" for budget in thinking]
+    specs += [f"escalate:0,{budget}" for budget in thinking if off]
     if len(thinking) > 1:
-        specs += [f"{name}:{ladder}" for name in ("escalate", "continue", "converge")]
-    if samples > 1:
+        specs += [f"{name}:{ladder}" for name in ("escalate", "continue")]
+    if off and samples > 1:
         specs += [f"escalate:0,{middle},{middle}", f"agree:0,0/{middle},{middle}"]
-    specs.append(f"confident:0,{middle}")
-    if UNLIMITED in ordered:
+    if off and UNLIMITED in ordered:
+        longest_tokens = max(record.tokens for record in records)
         limits = finite or FALLBACK_LIMITS
         specs += [f"fallback:{limit}" for limit in limits if limit <= longest_tokens]
-    return [*specs, f"random:0,{middle}", f"oracle:{ladder}"]
+    if any(record.probes is not None for record in records):
+        specs += [f"sure:{threshold}/{thinking[-1]}" for threshold in SURE_THRESHOLDS]
+    return [*specs, *[f"random:0,{middle}"] * len(off), *[f"oracle:{ladder}"] * (len(ordered) > 1)]
 
 
 def default_samples(records: Iterable[Record]) -> int:

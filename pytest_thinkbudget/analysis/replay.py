@@ -6,13 +6,17 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from pytest_thinkbudget.analysis.intervals import Floats
 from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.engine.jobs import Probe
 from pytest_thinkbudget.policies import (
     Attempt,
     Attempts,
+    NotApplicableError,
     Policy,
     attempt_of,
     needed_attempts,
@@ -24,9 +28,14 @@ from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.controls import Oracle, Random
 from pytest_thinkbudget.policies.fitting import task_policies
 from pytest_thinkbudget.policies.ladders import Escalate, Fixed, last_answered
-from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.records.record import Record, probed_thoughts
 
 Slot = tuple[Budget, int]  # a budget and a sample
+
+NOT_PROBED = (
+    "not every thought was probed. That takes a short answer to compare with, and a test that asks "
+    "once, at every budget alike, and leaves the reply to `grade`"
+)
 
 
 class Outcomes(NamedTuple):
@@ -51,8 +60,21 @@ def pool(parts: Iterable[Outcomes]) -> Outcomes:
 class _Supplier(dict[Slot, Attempt]):
     """One task's attempts. It holds no record, so a policy cannot reach a hidden result."""
 
+    def __init__(self) -> None:
+        self.thoughts: dict[int, tuple[Attempt, Sequence[Probe]]] = {}  # by sample
+
     def fetch(self, budget: Budget, sample: int, _: Attempt | None, __: int | None) -> Attempt:
         return self[budget, sample]
+
+    def fetch_probes(self, budget: Budget, sample: int, *_: object) -> list[Probe]:
+        whole, probes = self.thoughts.get(sample, (None, ()))
+        own = self[budget, sample]
+        reaches = whole and (
+            budget_size(whole.budget) >= budget_size(budget) or own.finish == "stop" == whole.finish
+        )
+        if not (whole and reaches and whole.prompt_hash == own.prompt_hash):
+            raise NotApplicableError(NOT_PROBED)
+        return [probe for probe in probes if probe.at < budget_size(budget)]
 
 
 class _Climb(BasePolicy):
@@ -77,6 +99,10 @@ class SuiteReplay:
             self.by_task[record.task][slot] = record
             self._suppliers[record.task][slot] = attempt_of(record)
             self._tasks_with[slot].add(record.task)
+        self._probed = probed_thoughts(records)
+        for (_, task, sample), record in self._probed.items():
+            ungraded = [msgspec.convert(asdict(probe), Probe) for probe in record.probes or ()]
+            self._suppliers[task].thoughts[sample] = (attempt_of(record), ungraded)
 
     @cached_property
     def checked_tasks(self) -> set[str]:
@@ -93,6 +119,8 @@ class SuiteReplay:
         signal = described(policy).relies_on
         if signal == "visible" and not self.checked_tasks:
             return "the tasks have no visible test"
+        if signal == "probes" and not self._probed:
+            return NOT_PROBED
         if signal == "agreement" and not self._comparable:
             return (
                 "the records hold no behaviour signatures or extracted answers. To get them, grade "
@@ -138,14 +166,26 @@ class SuiteReplay:
         deciders = task_policies(policy, self.records, self.samples) if learns else {}
         figures: list[float | None] = []
         for task in tasks:
-            fetch, found = self._suppliers[task].fetch, self.by_task[task]
+            supplier, found = self._suppliers[task], self.by_task[task]
+            decider = deciders.get(task, policy)
             for rotation in range(self.samples):
                 committed, bill = run_policy(
-                    deciders.get(task, policy), fetch, self.samples, rotation
+                    decider, supplier.fetch, self.samples, rotation, supplier.fetch_probes
                 )
                 record = found[committed.budget, committed.sample]
+                if committed.is_probe:
+                    record = self._at_probe(record, committed)
                 figures += _figures(record, bill, len(bill.tried))
         return np.array(figures, dtype=float).reshape(len(tasks), self.samples, -1)
+
+    def _at_probe(self, record: Record, committed: Attempt) -> Record:
+        probes = self._probed[record.suite, record.task, record.sample].probes or ()
+        probe = next(each for each in probes if each.at == committed.think_tokens)
+        verdict = {"visible_pass": None, "hidden_pass": probe.hidden_pass}
+        unreadable = None if record.unreadable is None else probe.extracted is None
+        return replace(
+            record, finish="forced", answer=probe.answer, unreadable=unreadable, **verdict
+        )
 
     def _by_chance(self, budgets: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
         climbed = self._table(Escalate(budgets), tasks)[:, :, -1]

@@ -13,6 +13,7 @@ from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replaye
 from pytest_thinkbudget.analysis.failures import count_failures
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
+from pytest_thinkbudget.analysis.overthinking import share_after_settled
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
@@ -189,9 +190,7 @@ def _policies(
     if not specs and run.info and run.info.policies:
         remembered = [*run.info.policies, *remembered]
     elif not specs:
-        longest = max((record.tokens for record in run.records), default=0)
-        budgets = {record.budget for record in run.records}
-        policies += map(parse_policy, default_specs(budgets, summary.samples, longest))
+        policies += map(parse_policy, default_specs(run.records, summary.samples))
     for spec in dict.fromkeys([] if specs else remembered):
         try:
             policies.append(parse_policy(spec))
@@ -284,5 +283,6 @@ def _add_rows(
     mark_frontier(rows, summary.cost)
     part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
     part.suite.thinking = thinking_views(part.records)
+    part.suite.thought_after_settled = share_after_settled(part.records)
     part.suite.failures = count_failures(part.records)
     summary.policies += rows

@@ -123,6 +123,7 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     best_fixed: str | None = None
     recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
     thinking: list[ThinkingView] = []
+    thought_after_settled: float | None = None  # the share of probed thinking; None without probes
     failures: list[Failure] = []  # the commonest first
 
     @property

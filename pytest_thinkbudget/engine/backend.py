@@ -1,6 +1,6 @@
 """What a token-level back end does: render, tokenize, step and fork. It knows no budgets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -27,6 +27,11 @@ class Stretch:
     closer: int | None = None  # or only after this token. A back end that can, stops at it.
     # Where the thought began, if this is part of one. No draw may depend on where it is cut.
     thought_start: int | None = None
+    # Of the text's length and last token: whether the stretch is to end there.
+    is_turn: Callable[[int, int], bool] | None = None
+
+    def ends_at(self, length: int, token: int) -> bool:
+        return token == self.closer or bool(self.is_turn and self.is_turn(length, token))
 
 
 @dataclass(slots=True)

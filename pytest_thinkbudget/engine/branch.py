@@ -1,13 +1,13 @@
 """One sequence's history, and the steps that forcing asks the scheduler to take."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.ledger import Account, Phase
 from pytest_thinkbudget.engine.backend import Output, Stretch
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Job, Probe, Reply
 
 Part = tuple[Account, Phase, float]
 
@@ -26,6 +26,7 @@ class Fork:
     """Copy this sequence now, and let `steps` go on with the copy."""
 
     steps: "Steps[None]"
+    is_awaited: bool = False  # this sequence goes on only once they have ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,13 @@ class Keep:
 
 
 @dataclass(frozen=True, slots=True)
+class Probed:
+    probe: Probe
+    parts: list[Part] = field(default_factory=list)  # none if it has its costs already
+    thought_parts: list[Part] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
 class Deliver:
     """A finished reply, whose cost is known once the meter has ticked."""
 
@@ -44,6 +52,7 @@ class Deliver:
     reply: Reply
     parts: list[Part]
     carried_share: float  # of the earlier reply's thought
+    probes: list[Probed] | None = None
 
 
 T = TypeVar("T")
@@ -62,6 +71,7 @@ class Branch:
     ended: bool = False
     logprobs: list[float] = field(default_factory=list)  # of the last tokens
     entropies: list[float] = field(default_factory=list)
+    probes: list[Probed] | None = None  # replaced, never changed, so that copies can share it
     reads: list[Part] = field(default_factory=list)
     spans: list[tuple[Account, int, int]] = field(default_factory=list)  # over `tokens`
 
@@ -93,11 +103,19 @@ class Branch:
                 self.reads.append((reading, phase, 1.0))
 
     def generate(
-        self, max_tokens: int, phase: Phase, *, scored: bool, closer: int | None = None
+        self,
+        max_tokens: int,
+        phase: Phase,
+        *,
+        scored: bool,
+        closer: int | None = None,
+        is_turn: Callable[[int, int], bool] | None = None,
     ) -> Steps[None]:
         """`phase` is that of the tokens not yet fed, which are read first."""
         feed = self.text[self.fed :]
-        stretch = Stretch(self.job, feed, max_tokens, self.seed, scored, closer, self.thought_start)
+        stretch = Stretch(
+            self.job, feed, max_tokens, self.seed, scored, closer, self.thought_start, is_turn
+        )
         generating = Account("replies")
         reading = Account("replies") if len(feed) > 1 else generating
         output: Output = yield Decode(stretch, reading, generating)

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
+import msgspec
+
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.conversations import Message
 from pytest_thinkbudget.engine.backend import Backend
-from pytest_thinkbudget.engine.branch import Branch, Deliver, Fork, Steps
+from pytest_thinkbudget.engine.branch import Branch, Deliver, Fork, Probed, Steps
 from pytest_thinkbudget.engine.families import PROMPTED, Family
 from pytest_thinkbudget.engine.jobs import Finish, Job, Reply, packed, unpacked
 from pytest_thinkbudget.engine.markers import Marker, answer_in_tokens
+from pytest_thinkbudget.engine.probes import Prober
 from pytest_thinkbudget.engine.prompts import Prompter
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -48,6 +51,7 @@ class Forcing:
         self._closer = Marker(backend, family.closer)
         self._context = min(backend.context_tokens, settings.context or backend.context_tokens)
         self._prompter = Prompter(backend, family, settings)
+        self._prober = Prober(backend, self._prompter.closing_tokens, self._context)
         # They show what the template puts before any prompt, even if only one is ever waiting.
         self.typical_prompts = [
             self._prompter.tokens((Message("user", text),), thinking=thinking)
@@ -94,8 +98,16 @@ class Forcing:
 
     def _think(self, course: Course, branch: Branch) -> Steps[None]:
         prompt_tokens = branch.thought_start = len(branch.text)
+        earlier = course.job.earlier
+        if course.job.probe and not (earlier and earlier.trace and earlier.probes is None):
+            branch.probes = []
         for index, (point, budget) in enumerate(course.checkpoints):
             length = yield from self._think_until(point, branch)
+            if length is None and not branch.ended and len(branch.tokens) < point:
+                yield from self._stop_at_probe(
+                    _Thought(branch, [budget], prompt_tokens, len(branch.tokens), "forced")
+                )
+                return
             if length is not None or branch.ended:
                 remaining = [budget for _, budget in course.checkpoints[index:]]
                 thought = _Thought(
@@ -119,7 +131,10 @@ class Forcing:
                 yield Fork(self._answer(replace(thought, branch=branch.copy())))
 
     def _think_until(self, point: int, branch: Branch) -> Steps[int | None]:
-        """Returns the thought's length if its closer came. The answer may have begun by then."""
+        """Returns the thought's length if its closer came. The answer may have begun by then.
+
+        It stops short of `point` at a probe that is sure enough for the job.
+        """
         closer = self._closer
         earlier = branch.job.earlier
         known = unpacked(earlier.trace) if earlier else []
@@ -130,18 +145,39 @@ class Forcing:
                 ended = earlier.thought_ended and point >= len(known)
                 branch.carry(known[seen:point], ended=ended)
                 yield from branch.read(None, leave=1)
+                if branch.probes is not None:
+                    branch.probes = [
+                        Probed(each) for each in earlier.probes or () if each.at < point
+                    ]
+            elif (is_turn := self._prober.next_turn(branch)) and is_turn(
+                len(branch.text), branch.text[-1]
+            ):
+                made = yield from self._prober.probe(branch)
+                branch.probes = [*(branch.probes or ()), made]
+                if (least := branch.job.stop_when_sure) is not None and made.probe.is_sure(least):
+                    break
             else:
                 # No longer than an answer, so that one which starts here cannot pass its limit.
                 count = min(point - seen, self._settings.answer_limit)
                 scored = closer.token is None and not self._is_prompted
                 token = None if self._is_prompted else closer.token
-                yield from branch.generate(count, "prefill", scored=scored, closer=token)
+                yield from branch.generate(
+                    count, "prefill", scored=scored, closer=token, is_turn=is_turn
+                )
             if not self._is_prompted:
                 start = max(0, seen - len(closer.text.encode()))
                 if (end := closer.ends(branch.tokens[start:])) is not None:
                     branch.ended = branch.ended and start + end < len(branch.tokens)
                     return start + end
         return None
+
+    def _stop_at_probe(self, thought: "_Thought") -> Steps[None]:
+        branch, finished = thought.branch, self._deliver(thought, "forced")
+        probe = (branch.probes or [])[-1].probe
+        reply = msgspec.structs.replace(finished.reply, answer=probe.answer or "", at_probe=True)
+        yield replace(finished, reply=reply)
+        if branch.job.may_go_on:
+            yield branch.keep()
 
     def _last_answer(self, thought: "_Thought") -> Steps[None]:
         branch = thought.branch
@@ -203,7 +239,9 @@ class Forcing:
         )
         earlier = branch.job.earlier
         share = branch.carried / earlier.think_tokens if earlier and earlier.think_tokens else 0.0
-        return Deliver(tuple(thought.budgets), reply, branch.parts(start, stop), share)
+        return Deliver(
+            tuple(thought.budgets), reply, branch.parts(start, stop), share, branch.probes
+        )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import math
 from array import array
 from collections.abc import Iterable
 from typing import Literal, Protocol
@@ -35,6 +36,24 @@ class Script(msgspec.Struct, frozen=True):
     visible_only: str | None = None
 
 
+class Probe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The answer that the model would have given part of the way through its thought."""
+
+    at: int  # thinking tokens before it
+    tokens: int  # its own, those put in included
+    answer: str | None = None  # None if the model did not complete one
+    extracted: str | None = None  # once it has been graded
+    mean_logprob: float | None = None
+    seconds: float | None = None  # its own
+    joules: float | None = None
+    thought_seconds: float | None = None  # of the prompt and the thought before it
+    thought_joules: float | None = None
+
+    def is_sure(self, at_least: float) -> bool:
+        """Whether the geometric mean of its tokens' probabilities reaches this."""
+        return self.mean_logprob is not None and math.exp(self.mean_logprob) >= at_least
+
+
 class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One reply, with what it would cost if it were made alone."""
 
@@ -51,6 +70,8 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     flags: tuple[str, ...] = ()  # listed in docs/models.md
     simulated: bool = False
     cost: Cost = Cost()
+    probes: tuple[Probe, ...] | None = None  # along its thought; None if it was not probed
+    at_probe: bool = False  # the thought was stopped at the last of them, and this is its answer
     # These three let another job carry the thought on.
     trace: bytes = b""  # its token ids, packed
     thought_ended: bool = False  # by itself, not at a budget or limit
@@ -70,6 +91,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     total_limit: int | None = None  # ends a reply at this many tokens, for `fallback`
     earlier: Reply | None = None  # a reply to this prompt whose thought is carried on
     may_go_on: bool = False  # a later job may carry this thought on, so its cache is worth keeping
+    probe: str | None = None  # the kind of answer to probe the thought for
+    stop_when_sure: float | None = None  # at the first probe with this mean token probability
     script: Script | None = None
 
     def seed(self, settings: Settings) -> int | None:
@@ -94,6 +117,7 @@ class TokenCount(msgspec.Struct):
 
     read: int | None = 0  # None on a server, whose cache decides that
     generated: int = 0
+    inserted: int = 0  # by probes, which are charged for them
 
     def add(self, read: int, generated: int) -> None:
         self.read = None if self.read is None else self.read + read

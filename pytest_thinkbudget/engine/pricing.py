@@ -1,14 +1,15 @@
 """Holds finished replies until the meter has ticked, and puts on each what it would cost alone."""
 
 from collections import deque
+from itertools import chain
 
 from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.figures import Amounts, Cost, add_costs
 from pytest_thinkbudget.energy.ledger import Ledger
-from pytest_thinkbudget.engine.branch import Deliver
-from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
+from pytest_thinkbudget.engine.branch import Deliver, Part, Probed
+from pytest_thinkbudget.engine.jobs import Delivery, Job, Probe, Reply
 from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
 
 
@@ -32,7 +33,8 @@ class Outbox:
         while self._held:
             if not isinstance(first := self._held[0], Delivery):
                 job_id, job, finished = first
-                if not self._ledger.is_settled([part[0] for part in finished.parts]):
+                parts = chain(finished.parts, *(each.parts for each in finished.probes or ()))
+                if not self._ledger.is_settled([part[0] for part in parts]):
                     break
                 first = Delivery(job_id, finished.budgets, self._priced(finished, job))
             deliveries.append(first)
@@ -40,14 +42,28 @@ class Outbox:
         return deliveries
 
     def _priced(self, finished: Deliver, job: Job) -> Reply:
+        # A thought that was carried on was paid for when it was first generated.
+        share = finished.carried_share
+        carried = [_scaled(job.earlier.thought_cost, share)] if job.earlier and share else []
+
+        def cost_of(parts: list[Part]) -> Cost:
+            cost = self._ledger.cost(parts)
+            return _scaled(add_costs([cost, *carried]) if carried else cost, 1)
+
+        def priced(each: Probed) -> Probe:
+            if not each.parts:
+                return each.probe
+            own, thought = _scaled(self._ledger.cost(each.parts), 1), cost_of(each.thought_parts)
+            probe = replace(each.probe, seconds=own.seconds, joules=own.joules)
+            return replace(probe, thought_seconds=thought.seconds, thought_joules=thought.joules)
+
         thinking = [part for part in finished.parts if part[1] == "thought"]
-        cost = self._ledger.cost(finished.parts)
-        thought_costs = [self._ledger.cost(thinking)] if thinking else []
-        if job.earlier and finished.carried_share:
-            # A thought that was carried on was paid for when it was first generated.
-            thought_costs.append(_scaled(job.earlier.thought_cost, finished.carried_share))
-            cost = add_costs([cost, thought_costs[-1]])
-        return replace(finished.reply, cost=_scaled(cost, 1), thought_cost=add_costs(thought_costs))
+        return replace(
+            finished.reply,
+            cost=cost_of(finished.parts),
+            thought_cost=cost_of(thinking) if thinking else add_costs(carried),
+            probes=None if finished.probes is None else tuple(map(priced, finished.probes)),
+        )
 
 
 def _scaled(cost: Cost, factor: float) -> Cost:

@@ -37,7 +37,8 @@ class _Strand:
     job: Job
     sequence: int
     steps: Steps[None]
-    is_fork: bool = False
+    is_answer: bool = False
+    awaited_by: "_Strand | None" = None
 
 
 class Scheduler:
@@ -76,7 +77,7 @@ class Scheduler:
         while self._admit(width):
             self._serve_forks()
         # Thoughts go first: they are the long pole, and answers can fill the batch at the end.
-        ready = deque(sorted(self._ready, key=lambda strand: strand.is_fork))
+        ready = deque(sorted(self._ready, key=lambda strand: strand.is_answer))
         while ready and len(self._running) < self._capacity.parallel:
             strand = ready.popleft()
             self._running[strand] = self._ready.pop(strand)
@@ -103,8 +104,11 @@ class Scheduler:
             parent = next(iter(self._forking))
             fork = self._forking.pop(parent)
             self._backend.fork(parent.sequence, sequence)
-            self._begin(_Strand(parent.job_id, parent.job, sequence, fork.steps, is_fork=True))
-            self._advance(parent)
+            strand = _Strand(parent.job_id, parent.job, sequence, fork.steps, not fork.is_awaited)
+            strand.awaited_by = parent if fork.is_awaited else None
+            self._begin(strand)
+            if not fork.is_awaited:
+                self._advance(parent)
 
     def _admit(self, width: int) -> bool:
         """Begin the next course, or the start that it shares. False if it must wait."""
@@ -205,6 +209,8 @@ class Scheduler:
                     self._outbox.add(strand.job_id, strand.job, request)
         except StopIteration:
             self._prefixes.release(self._end(strand))
+            if strand.awaited_by:
+                self._advance(strand.awaited_by)
         except ThinkBudgetError as error:
             self._outbox.fail(strand.job_id, strand.job.budgets, error)
             self.cancel(strand.job_id)

@@ -39,6 +39,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     parallel: int | None = None  # sequences in flight; by default what suits the back end
     gpu_layers: int = defaults.DEFAULT_GPU_LAYERS  # all
     threads: int | None = None
+    probes: bool = True  # whether a sweep probes the thoughts that can be
     meter: str = defaults.DEFAULT_METER
     stall_seconds: float = defaults.DEFAULT_STALL_SECONDS  # the longest wait for a sign of progress
 
@@ -83,6 +84,9 @@ _RANGES = {
 }
 
 
+_WORDS = {"style": "auto, native or prompted", "probes": "true or false"}
+
+
 def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str] = str) -> Settings:
     """Settings from values or their text. `name_of` gives a field's name as the user knows it."""
     for name, value in fields.items():
@@ -95,7 +99,7 @@ def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str]
                 least, most = _RANGES[name]
                 wanted = f"a {'whole ' * is_whole}number from {least} to {most}"
             else:
-                wanted = "auto, native or prompted" if name == "style" else "text"
+                wanted = _WORDS.get(name, "text")
             raise ThinkBudgetError(f"{name_of(name)}: {value!r:.40} cannot be used. Give {wanted}.")
     settings = msgspec.convert(fields, Settings, strict=False)
     if bool(settings.open_marker) != bool(settings.close_marker):

@@ -11,12 +11,13 @@ from itertools import islice
 from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import Budget, budget_size
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Job, Probe, Reply
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import (
     Attempt,
     Attempts,
     BasePolicy,
+    NotApplicableError,
     attempt_of,
     parse_policy,
     run_policy,
@@ -42,8 +43,10 @@ class Wanted(BaseException):
 
     budget: Budget
     sample: int
-    earlier: Attempt | None
-    total_limit: int | None
+    earlier: Reply | None = None  # whose thought is carried on, if the prompt is the same
+    earlier_hash: str | None = None
+    total_limit: int | None = None
+    at_least: float | None = None  # stop at a probe that is so sure
 
 
 @dataclass(eq=False)
@@ -54,7 +57,8 @@ class Decision:
     task: str
     samples: int = 1
     rotation: int = 0
-    made: dict[tuple[Budget, int], tuple[Record, Reply]] = field(default_factory=dict)
+    # By budget and sample, and for a reply that stopped at a probe, its place.
+    made: dict[tuple[Budget, ...], tuple[Record, Reply]] = field(default_factory=dict)
     wanted: Wanted = field(init=False)
     committed: tuple[Record, Reply] = field(init=False)
     bill: Attempts = field(init=False)
@@ -62,43 +66,67 @@ class Decision:
     @property
     def may_extend(self) -> bool:
         policy = self.policy
-        return (policy.extends or policy.kind == "custom") and len(set(policy.needs) - {0}) > 1
+        return policy.kind == "custom" or (policy.extends and len(set(policy.needs) - {0}) > 1)
 
     def wants_more(self) -> bool:
         """Sets `wanted`, or else `committed` and `bill`."""
         try:
-            attempt, self.bill = run_policy(self.policy, self._fetch, self.samples, self.rotation)
+            attempt, self.bill = run_policy(
+                self.policy, self._fetch, self.samples, self.rotation, self._fetch_probes
+            )
         except Wanted as wanted:
             self.wanted = wanted.with_traceback(None)
             return True
-        self.committed = self.made[attempt.budget, attempt.sample]
+        place = [attempt.think_tokens or 0] * attempt.is_probe
+        self.committed = self.made[attempt.budget, attempt.sample, *place]
         return False
 
     def job(self, asked: Job, so_far: Sequence[Reply] = ()) -> Job | None:
         """For one call of the wanted attempt. None if the calls so far have used up its limit."""
-        wanted, earlier, limit = self.wanted, self.wanted.earlier, self.wanted.total_limit
+        wanted, limit = self.wanted, self.wanted.total_limit
         if limit is not None and (limit := limit - sum(each.tokens for each in so_far)) <= 0:
             return None
-        goes_on = earlier and earlier.prompt_hash == prompt_hash(asked.prompt)
+        is_probed = wanted.at_least is not None
         is_last = budget_size(wanted.budget) == max(map(budget_size, self.policy.needs))
         return replace(
             asked,
             sample=wanted.sample,
             budgets=(wanted.budget,),
             total_limit=limit,
-            earlier=self.made[earlier.budget, earlier.sample][1] if earlier and goes_on else None,
-            may_go_on=self.may_extend and not is_last,
+            earlier=wanted.earlier if wanted.earlier_hash == prompt_hash(asked.prompt) else None,
+            may_go_on=is_probed or (self.may_extend and not is_last),
+            probe=asked.probe if is_probed else None,
+            stop_when_sure=wanted.at_least,
         )
 
     def take(self, record: Record, reply: Reply) -> None:
-        self.made[self.wanted.budget, self.wanted.sample] = (record, reply)
+        place = [reply.tokens] * reply.at_probe
+        self.made[self.wanted.budget, self.wanted.sample, *place] = (record, reply)
 
     def _fetch(
         self, budget: Budget, sample: int, earlier: Attempt | None, total_limit: int | None
     ) -> Attempt:
         if (budget, sample) not in self.made:
-            raise Wanted(budget, sample, earlier, total_limit)
+            reply = self.made[earlier.budget, earlier.sample][1] if earlier else None
+            raise Wanted(
+                budget, sample, reply, earlier.prompt_hash if earlier else None, total_limit
+            )
         return attempt_of(self.made[budget, sample][0])
+
+    def _fetch_probes(
+        self, budget: Budget, sample: int, after: int, at_least: float
+    ) -> list[Probe]:
+        """The thought was stopped at each probe that the policy has seen, and graded there."""
+        stops = [made for key, made in self.made.items() if key[:2] == (budget, sample)]
+        if not stops:
+            raise Wanted(budget, sample, at_least=at_least)
+        record, latest = stops[-1]
+        if latest.probes is None:
+            raise NotApplicableError(f"{self.policy.spec} needs a short answer to probe for.")
+        if latest.at_probe and latest.tokens <= after:
+            raise Wanted(budget, sample, latest, record.prompt_hash, at_least=at_least)
+        read = {reply.tokens: record.extracted for record, reply in stops if reply.at_probe}
+        return [replace(probe, extracted=read.get(probe.at)) for probe in latest.probes]
 
 
 def waves(decisions: Sequence[Decision], engine: Engine) -> Iterator[list[Decision]]:

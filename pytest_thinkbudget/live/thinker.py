@@ -13,6 +13,7 @@ from pytest_thinkbudget.energy.figures import Basis, add_costs
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
 from pytest_thinkbudget.engine.jobs import Finish, Job, Reply, Script
 from pytest_thinkbudget.engine.location import model_kind
+from pytest_thinkbudget.engine.probes import FORMS
 from pytest_thinkbudget.engine.settings import checked_settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
@@ -25,6 +26,8 @@ from pytest_thinkbudget.service.client import Engine
 from pytest_thinkbudget.service.source import ReplySource
 from pytest_thinkbudget.tasks.simulated import simulated_answers
 from pytest_thinkbudget.tasks.task import Check, Kind, Task
+
+_NEEDS_KIND = f"A probe asks for a short answer. Give its `kind`: one of {', '.join(FORMS)}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,8 +93,10 @@ class Thinker:
     ) -> Result:
         """`check` is a function of the answer's text, or asserts for its code.
 
-        `kind` says how answers are read, for the policies that compare them.
+        `kind` says how answers are read, for the policies that compare or probe them.
         """
+        if kind is None and not choices and self._policy.relies_on == "probes":
+            raise ThinkBudgetError(_NEEDS_KIND)
         if kind is None and not (check or choices):
             kind = "text"
         task = Task(
@@ -130,9 +135,15 @@ class Thinker:
                 f"{self._policy.spec} goes by a check, and none was given. Pass `check`, or "
                 "use a policy such as fixed, fallback or agree."
             )
+        if self._policy.relies_on == "probes" and task.kind not in FORMS:
+            raise ThinkBudgetError(_NEEDS_KIND)
         script = Script(*simulated_answers(task)) if self._is_stub else None
         job = Job(
-            task=str(next(self._numbers)), prompt=task.conversation, budgets=(), script=script
+            task=str(next(self._numbers)),
+            prompt=task.conversation,
+            budgets=(),
+            script=script,
+            probe=task.kind if task.kind in FORMS else None,
         )
         task = replace(task, answer=None, hidden=(), reference=None)
         if task.kind == "code":  # The grader remembers these, and needs none of their words.

@@ -1,7 +1,7 @@
 """What a policy may see and ask for, and what it is charged. Replay and live runs share this."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Protocol
 
@@ -9,7 +9,7 @@ import msgspec
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
 from pytest_thinkbudget.energy.figures import Amounts
-from pytest_thinkbudget.engine.jobs import Finish
+from pytest_thinkbudget.engine.jobs import Finish, Probe
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record
 
@@ -38,6 +38,7 @@ class Attempt(Amounts, frozen=True):
     min_logprob: float | None = None
     entropy: float | None = None
     calls: int = 1
+    is_probe: bool = False  # the thought was not over: this is an answer from along the way
     prompt_hash: str | None = None
 
     @property
@@ -58,6 +59,15 @@ def attempt_of(record: Record) -> Attempt:
 # (budget, sample, the attempt whose thought is carried on, a limit on all tokens) -> the attempt.
 # Its counts and costs are those of the whole reply, even where it carries a thought on.
 Fetch = Callable[[Budget, int, Attempt | None, int | None], Attempt]
+
+
+# (budget, sample, the thinking tokens so far, a probability) -> the thought's probes from the
+# start, at least as far as the first later one that is so sure.
+FetchProbes = Callable[[Budget, int, int, float], Sequence[Probe]]
+
+
+def _no_probes(*_: object) -> Sequence[Probe]:
+    raise NotApplicableError("the thoughts were not probed")
 
 
 class Policy(Protocol):
@@ -102,12 +112,14 @@ def needed_attempts(policy: Policy, samples: int) -> set[tuple[Budget, int]]:
 class Attempts:
     """One task's replies, as a policy asks for them, and the bill so far (None if unknown)."""
 
-    __slots__ = ("_fetch", "_order", "_taken", "joules", "seconds", "think_tokens", "tokens")
-
-    def __init__(self, fetch: Fetch, order: dict[Budget, tuple[int, ...]]) -> None:
+    def __init__(
+        self, fetch: Fetch, fetch_probes: FetchProbes, order: dict[Budget, tuple[int, ...]]
+    ) -> None:
         self._fetch = fetch
+        self._fetch_probes = fetch_probes
+        self._reached: dict[tuple[Budget, int], Probe] = {}
         self._order = order
-        self._taken: dict[tuple[Budget, int], Attempt] = {}
+        self._taken: dict[tuple[Budget, ...], Attempt] = {}  # by budget, sample and a probe's place
         self.tokens = 0
         self.think_tokens: int | None = 0
         self.joules: float | None = 0.0
@@ -167,13 +179,54 @@ class Attempts:
         self._charge(tokens, thinking, _scaled(new.joules, share), _scaled(new.seconds, share))
         return None
 
+    def probe(self, budget: Budget, at_least: float = 0.0) -> Attempt:
+        """Thinks on to the next probe that is at least so sure, or else to the reply at the budget.
+
+        It is charged the further thinking, and every probe on the way.
+        """
+        sample = self._next_sample(budget, self._order.get(budget, ()))
+        paid = self._reached.get((budget, sample), _THOUGHT_START)
+        for probe in self._fetch_probes(budget, sample, paid.at, at_least):
+            if probe.at <= paid.at:
+                continue
+            self._charge(probe.tokens, 0, probe.joules, probe.seconds)
+            if probe.is_sure(at_least):
+                self._charge_since(
+                    paid, probe.at, probe.at, probe.thought_joules, probe.thought_seconds
+                )
+                self._reached[budget, sample] = probe
+                new = self._taken[budget, sample, probe.at] = _as_attempt(probe, budget, sample)
+                return new
+        new = self._take(budget, (sample,), None, None)
+        self._charge_since(paid, new.tokens, new.think_tokens, new.joules, new.seconds)
+        return new
+
+    def _charge_since(
+        self,
+        paid: Probe,
+        tokens: int,
+        thinking: int | None,
+        joules: float | None,
+        seconds: float | None,
+    ) -> None:
+        self._charge(
+            tokens - paid.at,
+            thinking and thinking - paid.at,
+            _less(joules, paid.thought_joules),
+            _less(seconds, paid.thought_seconds),
+        )
+
     def _take(
         self, budget: Budget, samples: tuple[int, ...], earlier: Attempt | None, limit: int | None
     ) -> Attempt:
+        sample = self._next_sample(budget, samples)
+        new = self._taken[budget, sample] = self._fetch(budget, sample, earlier, limit)
+        return new
+
+    def _next_sample(self, budget: Budget, samples: tuple[int, ...]) -> int:
         for sample in samples:
             if (budget, sample) not in self._taken:
-                new = self._taken[budget, sample] = self._fetch(budget, sample, earlier, limit)
-                return new
+                return sample
         raise ThinkBudgetError(
             f"A policy asked for budget {budget!r} more often than its `needs` lists it. "
             "List each budget there once for every time that it may be asked for."
@@ -190,10 +243,14 @@ class Attempts:
 
 
 def run_policy(
-    policy: Policy, fetch: Fetch, samples: int = 1, rotation: int = 0
+    policy: Policy,
+    fetch: Fetch,
+    samples: int = 1,
+    rotation: int = 0,
+    fetch_probes: FetchProbes = _no_probes,
 ) -> tuple[Attempt, Attempts]:
     """The attempt that the policy commits on one task, and its bill. What `fetch` raises passes."""
-    attempts = Attempts(fetch, sample_order(tuple(policy.needs), samples, rotation))
+    attempts = Attempts(fetch, fetch_probes, sample_order(tuple(policy.needs), samples, rotation))
     committed = policy.decide(attempts)
     if committed not in attempts._taken.values():
         raise ThinkBudgetError(
@@ -201,6 +258,27 @@ def run_policy(
             "the attempts that it asked for."
         )
     return committed, attempts
+
+
+_THOUGHT_START = Probe(at=0, tokens=0, thought_seconds=0.0, thought_joules=0.0)
+
+
+def _as_attempt(probe: Probe, budget: Budget, sample: int) -> Attempt:
+    return Attempt(
+        budget,
+        "forced",
+        probe.at + probe.tokens,
+        sample,
+        answer=probe.answer,
+        think_tokens=probe.at,
+        extracted=probe.extracted,
+        mean_logprob=probe.mean_logprob,
+        is_probe=True,
+    )
+
+
+def _less(amount: float | None, paid: float | None) -> float | None:
+    return None if amount is None or paid is None else amount - paid
 
 
 def _scaled(amount: float | None, share: float) -> float | None:

@@ -17,7 +17,7 @@ class BasePolicy:
     needs: tuple[Budget, ...]
 
     kind: ClassVar[str]  # the word that starts its spec, or "custom" for a user's own
-    relies_on: ClassVar[Literal["visible", "agreement"] | None] = None
+    relies_on: ClassVar[Literal["visible", "agreement", "probes"] | None] = None
     deployable: ClassVar[bool] = True
     extends: ClassVar[bool] = False  # a later attempt goes on with an earlier one's thought
 

@@ -11,6 +11,7 @@ from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.confident import Confident, load_confident
 from pytest_thinkbudget.policies.controls import Oracle, Random
 from pytest_thinkbudget.policies.ladders import Continue, Escalate, Fallback, Fixed
+from pytest_thinkbudget.policies.sure import Sure
 
 Factory = Callable[[str], Policy]  # takes what follows the colon
 
@@ -105,6 +106,13 @@ def _converge(text: str) -> BasePolicy:
     return Converge(budgets)
 
 
+def _sure(text: str) -> BasePolicy:
+    found = re.fullmatch(r"(0?\.[0-9]{1,9}|[01](?:\.0*)?) ?/([^,]+)", text)
+    if not found or _budgets(found[2]) == (0,):
+        raise ThinkBudgetError("it takes a probability, a slash, and one budget above 0.")
+    return Sure(_budgets(found[2]), float(found[1]))
+
+
 def _confident(text: str) -> BasePolicy:
     budgets, at, file = text.partition("@")
     needs = _budgets(budgets, least=2)
@@ -119,6 +127,7 @@ _BUILT_IN: dict[str, tuple[Callable[[str], BasePolicy], str]] = {
     "agree": (_agree, "agree:0,0/1024,1024"),
     "converge": (_converge, "converge:256,512,1024"),
     "confident": (_confident, "confident:0,1024"),
+    "sure": (_sure, "sure:0.99/4096"),
     "oracle": (lambda text: Oracle(_budgets(text)), "oracle:0,256,1024"),
     "random": (lambda text: Random(_budgets(text)), "random:0,1024"),
 }

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from pytest_thinkbudget.energy.figures import add_costs, total_if_known
 from pytest_thinkbudget.engine.jobs import Reply
 from pytest_thinkbudget.grading.verdict import Verdict
-from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey
 
 _COUNTS = ("tokens", "think_tokens", "spilled_tokens", "prompt_tokens")
 
@@ -19,6 +19,7 @@ def build_record(
     judged: Reply,
     verdict: Verdict,
     prompt_hash: str | None = None,
+    probes: tuple[GradedProbe, ...] | None = None,
 ) -> Record:
     """Counts and costs are sums over `replies`; the rest describes the `judged` one."""
     cost = add_costs([reply.cost for reply in replies]) if len(replies) > 1 else replies[0].cost
@@ -32,6 +33,7 @@ def build_record(
         "unreadable": verdict.unreadable and judged.finish != "cut_off",  # which is its own cause
         "calls": len(replies),
         "prompt_hash": prompt_hash,
+        "probes": probes,
         "joules_basis": cost.basis,
     }
     return msgspec.convert(fields, Record)
@@ -39,4 +41,5 @@ def build_record(
 
 def reply_of(record: Record, answer: str) -> Reply:
     fields = {**asdict(record), "basis": record.joules_basis, "answer": answer}
+    fields["probes"] = None  # Only a whole answer can be graded afresh.
     return msgspec.convert({**fields, "cost": fields}, Reply)

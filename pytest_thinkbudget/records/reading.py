@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS, parse_budget
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey
 from pytest_thinkbudget.records.run_info import ALL, FIRST, FORMAT_VERSION, RunInfo
 from pytest_thinkbudget.records.shards import add_record, merge_infos
 
@@ -104,8 +105,8 @@ def read_run_info(path: Path) -> RunInfo:
 
 
 def _from_format_1(info: RunInfo) -> RunInfo:
-    """Then a limit took the first tasks, and the first sample was greedy."""
-    settings = replace(info.settings, first_is_greedy=True)
+    """Then a limit took the first tasks, the first sample was greedy, and nothing was probed."""
+    settings = replace(info.settings, first_is_greedy=True, probes=False)
     limit = ALL if info.limit is None else f"{FIRST}{info.limit}"
     return replace(info, format=FORMAT_VERSION, settings=settings, limit=limit)
 
@@ -168,10 +169,20 @@ def _check(record: Record) -> None:
         raise ValueError("`think_tokens` must be from 0 to `tokens`, which includes them")
     if not 0 <= record.spilled_tokens <= (record.think_tokens or 0):
         raise ValueError("`spilled_tokens` must be from 0 to `think_tokens`, which includes them")
+    if record.probes:
+        _check_probes(record.probes, record.think_tokens or record.tokens)
     if record.joules is not None and not 0 < record.joules <= MAX_AMOUNT:
         raise ValueError("`joules` must be a positive amount, or null if it was not measured")
     if not 0 <= (record.seconds or 0) <= MAX_AMOUNT:
         raise ValueError("`seconds` must be an amount of 0 or more, or null")
+
+
+def _check_probes(probes: Sequence[GradedProbe], thought_tokens: int) -> None:
+    places = [-1, *(probe.at for probe in probes), thought_tokens + 1]
+    if any(place >= following for place, following in pairwise(places)):
+        raise ValueError("each probe's `at` must be past the one before it, and within the thought")
+    if not all(0 <= each.tokens <= MAX_AMOUNT and (each.mean_logprob or 0) <= 0 for each in probes):
+        raise ValueError("a probe's `tokens` cannot be below 0, nor its `mean_logprob` above 0")
 
 
 def _is_torn(line: str, error: Exception) -> bool:

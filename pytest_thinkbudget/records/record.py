@@ -1,10 +1,16 @@
 """One line of records.jsonl: one suite, task, budget and sample."""
 
-from pytest_thinkbudget.budgets import Budget
+from collections.abc import Iterable
+
+from pytest_thinkbudget.budgets import Budget, budget_size
 from pytest_thinkbudget.energy.figures import Amounts, Basis
-from pytest_thinkbudget.engine.jobs import Finish
+from pytest_thinkbudget.engine.jobs import Finish, Probe
 
 RecordKey = tuple[str, str, Budget, int]
+
+
+class GradedProbe(Probe, frozen=True, kw_only=True):
+    hidden_pass: bool
 
 
 class Record(Amounts, frozen=True, kw_only=True):
@@ -35,7 +41,15 @@ class Record(Amounts, frozen=True, kw_only=True):
     joules_basis: Basis | None = None
     batch: float | None = None
     busy: bool = False
+    probes: tuple[GradedProbe, ...] | None = None  # on the record of a thought's longest budget
 
     @property
     def key(self) -> RecordKey:
         return (self.suite, self.task, self.budget, self.sample)
+
+
+def probed_thoughts(records: Iterable[Record]) -> dict[tuple[str, str, int], Record]:
+    """The record that holds each thought's probes, by suite, task and sample."""
+    probed = [record for record in records if record.probes is not None]
+    probed.sort(key=lambda record: budget_size(record.budget))  # A run may have been extended.
+    return {(record.suite, record.task, record.sample): record for record in probed}

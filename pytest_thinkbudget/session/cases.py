@@ -11,6 +11,7 @@ import pytest
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.engine.jobs import Script
+from pytest_thinkbudget.engine.probes import FORMS
 from pytest_thinkbudget.errors import SuiteUnavailableError, ThinkBudgetError
 from pytest_thinkbudget.records.record import RecordKey
 from pytest_thinkbudget.records.run_info import ALL, FIRST, SuiteInfo
@@ -192,8 +193,15 @@ def make_plan(
                 prompt=task.conversation,
                 script=script,
             )
+            planned[key[:2]].probe = _probe_kind(task) if options.settings.probes else None
         planned[key[:2]].tests[item.nodeid] = key[2:]
     return Plan(suites, list(planned.values())), tasks
+
+
+def _probe_kind(task: Task) -> str | None:
+    """A user's own check is written for a whole reply, and may be slow or cost money."""
+    is_plain = task.answer is not None and not (task.visible or task.hidden)
+    return task.kind if is_plain and task.kind in FORMS else None
 
 
 def collected_twice(items: Sequence[pytest.Item]) -> set[pytest.Item]:

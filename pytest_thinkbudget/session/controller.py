@@ -231,3 +231,5 @@ class Controller:
             for line in self._run.header_lines():
                 terminal.write_line(printable(f"thinkbudget {line}"))
             terminal.flush()
+            if len(plan.suites) > 1:  # They take turns, and each turn would get a line.
+                terminal.showfspath = False

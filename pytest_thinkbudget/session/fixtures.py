@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import pytest
+from msgspec.structs import asdict
+from msgspec.structs import replace as replace_fields
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import Conversation, Message, checked_conversation
@@ -17,7 +19,7 @@ from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.records.assembly import build_record
 from pytest_thinkbudget.records.journal import prompt_hash
-from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey
 from pytest_thinkbudget.session.link import Briefing, Link, Request
 from pytest_thinkbudget.session.outcomes import OUT_OF_TIME
 from pytest_thinkbudget.session.timeouts import TimeoutClock
@@ -109,14 +111,28 @@ class EnergyMeter(Measurement):
             measurement._costs.append(cost)
 
 
+class _WatchedReply(Reply, frozen=True, kw_only=True):
+    """Notes that the test has looked into it. The test's own verdict on a probe is then unknown."""
+
+    looks: list[str]
+
+    def __getattribute__(self, name: str) -> object:
+        if name in Reply.__struct_fields__:
+            super().__getattribute__("looks").append(name)
+        return super().__getattribute__(name)
+
+
 class CaseRun:
     def __init__(self, services: Services, key: RecordKey, task: Task, reads_budget: bool) -> None:
         self.services, self.key, self.task, self.reads_budget = services, key, task, reads_budget
         self.meter = EnergyMeter(services)
         self.record: Record | None = None
+        self.keeps_probes = False
+        self._watched: _WatchedReply | None = None
         self._replies: list[Reply] = []
         self._asked: Counter[Conversation] = Counter()
         self._graded: tuple[Reply | str, Verdict] | None = None
+        self._graded_task: Task | None = None
         self._failed_assert: str | None = None
 
     @property
@@ -145,6 +161,9 @@ class CaseRun:
             pytest.skip(OUT_OF_TIME)
         self._replies.append(reply)
         self.meter.charge(reply.cost)
+        if is_first and self.keeps_probes and reply.probes is not None:
+            self._watched = _WatchedReply(**asdict(reply), looks=[])
+            return self._watched
         return reply
 
     @contextmanager
@@ -167,17 +186,12 @@ class CaseRun:
                 f"Task {task.id} has nothing to grade by. Give it an answer or tests, or judge "
                 "the reply with the test's own asserts."
             )
+        reply = self._replies[0] if reply is self._watched else reply
         answer = reply.answer if isinstance(reply, Reply) else answer_in_text(reply).text
-        services = self.services
-        with services.clock.paused():
-            hold_id = services.link.hold(False) if services.briefing.covers_cpu else None
-        try:
+        with self._engine_paused():
             verdict = self._judge(task, answer)
-        finally:
-            if hold_id is not None:
-                with services.clock.paused():
-                    services.link.release(hold_id)
         self._graded = (reply, verdict)
+        self._graded_task = task
         return verdict
 
     def finish(self) -> None:
@@ -193,7 +207,34 @@ class CaseRun:
         if failure and verdict.hidden_pass:
             verdict = replace(verdict, hidden_pass=False, failure=failure)
         first_hash = prompt_hash(next(iter(self._asked)))
-        self.record = build_record(self.key, self._replies, judged, verdict, first_hash)
+        probes = self._graded_probes() if graded is self._replies[0] else None
+        self.record = build_record(self.key, self._replies, judged, verdict, first_hash, probes)
+
+    def _graded_probes(self) -> tuple[GradedProbe, ...] | None:
+        """Only where the reply's verdict rests on the task alone, as a probe's has to."""
+        is_plain = len(self._replies) == 1 and self._graded_task == self.task
+        if self._watched is None or self._watched.looks or not is_plain:
+            return None
+        graded = []
+        with self._engine_paused():
+            for probe in self._replies[0].probes or ():
+                verdict = self._judge(self.task, probe.answer or "")
+                fields = asdict(replace_fields(probe, extracted=verdict.extracted))
+                graded.append(GradedProbe(**fields, hidden_pass=verdict.hidden_pass))
+        return tuple(graded)
+
+    @contextmanager
+    def _engine_paused(self) -> Iterator[None]:
+        """Where grading would show on the meter."""
+        services = self.services
+        with services.clock.paused():
+            hold_id = services.link.hold(False) if services.briefing.covers_cpu else None
+        try:
+            yield
+        finally:
+            if hold_id is not None:
+                with services.clock.paused():
+                    services.link.release(hold_id)
 
     def _judge(self, task: Task, answer: str) -> Verdict:
         # A user's own check is the test's own time.

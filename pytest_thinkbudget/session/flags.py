@@ -33,6 +33,7 @@ SINGLE = {
     "top_p": ("P", f"by default {_OWN}"),
     "top_k": ("K", f"0 keeps every token; by default {_OWN}"),
     "seed": ("N", "of the sampling"),
+    "probes": ("true|false", "probe thoughts for an early answer, where tasks allow (true)"),
     "system": ("TEXT", "a system prompt (none)"),
     "cut_words": ("TEXT", "what is put into a thought where a budget cuts it"),
     "style": ("STYLE", "auto (default), native, or prompted for a model with no thinking mode"),

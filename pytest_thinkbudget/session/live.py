@@ -41,7 +41,7 @@ class LiveRun:
     def __init__(self, run: OpenRun, sweep_calls: dict[RecordKey, list[Call]]) -> None:
         self._run = run
         self._sweep_calls = sweep_calls
-        self._scripts = {(task.suite, task.task): task.script for task in run.plan.tasks}
+        self._tasks = {(task.suite, task.task): task for task in run.plan.tasks}
         self._wave: dict[RecordKey, Decision] = {}
         self._replies: dict[RecordKey, list[Reply]] = defaultdict(list)
         self._unasked: set[ThoughtKey] = set()
@@ -80,7 +80,8 @@ class LiveRun:
         return self._replies[key][-1]
 
     def _job(self, key: RecordKey, asked: Job, so_far: list[Reply]) -> Job | None:
-        return self._wave[key].job(replace(asked, script=self._scripts[key[:2]]), so_far)
+        task = self._tasks[key[:2]]
+        return self._wave[key].job(replace(asked, script=task.script, probe=task.probe), so_far)
 
     def _pass(self, spec: str, suite: str, rotations: list[list[Decision]]) -> Waves:
         run, engine = self._run, self._run.engine
@@ -106,7 +107,7 @@ class LiveRun:
             tasks=len(rotations[0]),
             accuracy=fmean(record.hidden_pass for record in records),
             false_visible_commit=fooled if any(r.visible_pass is not None for r in made) else None,
-            tokens=(after.tokens.generated - before.tokens.generated) / count,
+            tokens=(_charged_tokens(after) - _charged_tokens(before)) / count,
             think_tokens=None if thinking is None else thinking / count,
             seconds=(after.reply_seconds - before.reply_seconds) / count,
             joules=joules / count if is_metered else None,
@@ -162,6 +163,10 @@ class LiveRun:
                 for key, replies in ahead.items()
                 if replies[-1].answer == self._sweep_calls[key][len(replies) - 1][1]
             }
+
+
+def _charged_tokens(spent: messages.Spent) -> int:
+    return spent.tokens.generated + spent.tokens.inserted
 
 
 def _reply_joules(spent: messages.Spent) -> float:

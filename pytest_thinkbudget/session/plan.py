@@ -42,6 +42,7 @@ class PlannedTask(msgspec.Struct, kw_only=True):
     rank: int  # its place in the plan
     prompt: Conversation
     script: Script | None
+    probe: str | None = None  # the kind of answer that its thoughts are probed for
     tests: dict[str, tuple[Budget, int]] = {}  # each one's budget and sample, by node id
 
 

@@ -84,7 +84,8 @@ class Prefetcher:
                     for other in self._wanted[job.suite, job.task, job.sample]
                     if not habit.reads_budget or habit.at(other) == habit.at(budget)
                 ]
-                job = replace(job, budgets=tuple(dict.fromkeys([*alike, budget])))
+                probe = self._tasks[job.suite, job.task].probe
+                job = replace(job, budgets=tuple(dict.fromkeys([*alike, budget])), probe=probe)
             return self._source.get(self._completed(job), budget)
 
     def forget(self, key: RecordKey) -> None:
@@ -122,7 +123,7 @@ class Prefetcher:
             for wrapping, each in alike.items():
                 prompt = wrapping.around(self._tasks[suite, task])
                 job = Job(suite=suite, task=task, prompt=prompt, sample=sample, budgets=(*each,))
-                yield self._completed(job)
+                yield self._completed(replace(job, probe=self._tasks[suite, task].probe))
 
     def _completed(self, job: Job) -> Job:
         """What is not stored yet is made from the longest thought that is."""

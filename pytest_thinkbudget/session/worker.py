@@ -11,6 +11,7 @@ from typing import cast
 import pytest
 from _pytest.runner import runtestprotocol  # the only way to run a test again, unreported
 
+from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.engine.location import model_kind
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -42,6 +43,11 @@ class Worker:
     @cached_property
     def _options(self) -> Options:
         return self._link.join()
+
+    @cached_property
+    def _longest(self) -> dict[int, Budget]:
+        """Each sample's longest budget. They are listed in ascending order."""
+        return {sample: budget for budget, sample in self._options.attempts}
 
     def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
         try:
@@ -97,6 +103,7 @@ class Worker:
         if case.task and (key := cases.record_key(item)):
             reads_budget = "budget" in getattr(item, "fixturenames", ())
             item.stash[CASE_RUN] = CaseRun(services, key, case.task, reads_budget)
+            item.stash[CASE_RUN].keeps_probes = key[2] == self._longest[key[3]]
         if self._live_outcomes is None:
             return None
         reports = runtestprotocol(item, log=False, nextitem=nextitem)

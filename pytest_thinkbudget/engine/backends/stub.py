@@ -9,10 +9,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
+from itertools import count as count_from
 
 from pytest_thinkbudget.conversations import identity
 from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
 from pytest_thinkbudget.engine.jobs import Job, Script, TokenCount, packed, unpacked
+from pytest_thinkbudget.engine.probes import FORMS, Form
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 
 # A token is four bytes of UTF-8. Bytes that UTF-8 never uses pad it and mark control tokens.
@@ -39,6 +42,7 @@ _MUSING = _tokenize(
 )
 _NO_SCRIPT = Script(right="This answer is SIMULATED.", wrong=("This guess is SIMULATED.",))
 _RUNAWAY_SHARE = 0.05
+_STATEMENT = re.compile(r"The answer is (?:\((.)\)|\\boxed\{(.*)\}|(.*))\.")
 
 
 @dataclass
@@ -46,6 +50,8 @@ class _Sequence:
     thought_tokens: int | None = None  # None until the thought opens
     is_closed: bool = False
     answer_tokens: int = 0
+    length: int = 0
+    probed: Form | None = None
 
 
 class StubBackend:
@@ -57,6 +63,7 @@ class StubBackend:
     def __init__(self, settings: Settings) -> None:
         self.notes: list[str] = []
         self.tokens = TokenCount()
+        self._settings = settings
         self._parallel = settings.parallel or 8
         self._sequences: dict[int, _Sequence] = {}
         self._started: dict[int, Stretch] = {}
@@ -94,7 +101,12 @@ class StubBackend:
         for number, stretch in self._started.items():
             sequence = self._sequences.setdefault(number, _Sequence())
             _read(sequence, list(stretch.feed))
-            output = _generate(sequence, stretch) if stretch.max_tokens else Output()
+            form = FORMS.get(stretch.job.probe or "")
+            if form and sequence.is_closed and self.detokenize(stretch.feed).endswith(form.start):
+                sequence.probed = form
+            seed = stretch.job.seed(self._settings)  # A probe is greedy, but of the same thought.
+            output = _generate(sequence, stretch, seed) if stretch.max_tokens else Output()
+            sequence.length += max(0, len(output.tokens) - 1)
             read = len(stretch.feed) - bool(output.tokens)
             self.tokens.add(read, len(output.tokens))
             step.work.append((number, read, len(output.tokens)))
@@ -110,6 +122,7 @@ class StubBackend:
 
 
 def _read(sequence: _Sequence, feed: list[int]) -> None:
+    sequence.length += len(feed)
     if sequence.thought_tokens is None:
         if _OPENER not in feed:
             return
@@ -120,9 +133,9 @@ def _read(sequence: _Sequence, feed: list[int]) -> None:
         sequence.thought_tokens += feed.index(_CLOSER) if sequence.is_closed else len(feed)
 
 
-def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
+def _generate(sequence: _Sequence, stretch: Stretch, seed: int | None) -> Output:
     job = stretch.job
-    difficulty, runaway, luck, slip, nerves = _draws(identity(job.prompt), stretch.seed)
+    difficulty, runaway, luck, slip, nerves = _draws(identity(job.prompt), seed)
     needed = int(40 * 2 ** (3.5 * difficulty + 2.5 * luck))
     thought = sequence.thought_tokens or 0
     output = Output()
@@ -133,15 +146,22 @@ def _generate(sequence: _Sequence, stretch: Stretch) -> Output:
         offset = thought % len(_MUSING)
         output.tokens = (_MUSING * (count // len(_MUSING) + 2))[offset : offset + count]
         output.tokens += [_CLOSER] * (count < stretch.max_tokens)
+        if stretch.is_turn:
+            lengths = range(sequence.length + 1, sequence.length + 1 + len(output.tokens))
+            turns = compress(count_from(1), map(stretch.is_turn, lengths, output.tokens))
+            output.tokens = output.tokens[: next(turns, None)]
         sequence.thought_tokens = thought + len(output.tokens) - 1  # the last one will be fed again
         return output
     margin = 0.55 + 0.33 * min(1, thought / needed) - (0.85 * difficulty + 0.15 * slip)
-    whole = [*_tokenize(_choose_answer(job, margin, slip)), _END]
+    text, doubt = _choose_answer(job, margin, slip), max(0.02, 0.1 - 0.3 * margin + 0.5 * nerves)
+    if sequence.probed:
+        text = _STATEMENT.sub(r"\1\2\3", text) + sequence.probed.close
+        doubt = 0.1 * 0.001 ** (5 * margin) if margin > 0 else 0.01 + 0.4 * nerves
+    whole = [*_tokenize(text), _END]
     answer = whole[sequence.answer_tokens :][: stretch.max_tokens]
     sequence.answer_tokens += len(answer)
     output.tokens = answer
     output.ended = sequence.answer_tokens == len(whole)
-    doubt = max(0.02, 0.1 - 0.3 * margin + 0.5 * nerves)
     output.logprobs, output.entropies = [-doubt] * len(answer), [2 * doubt] * len(answer)
     return output
 

@@ -100,7 +100,8 @@ class LlamaBackend:
         for sequence, _, _ in step.work:
             run = self._runs[sequence]
             is_full = len(run.output.tokens) == run.stretch.max_tokens
-            is_closed = run.output.tokens[-1:] == [run.stretch.closer]
+            stretch, last = run.stretch, run.output.tokens[-1:]
+            is_closed = last and stretch.ends_at(self._cache.length(sequence) + 1, last[0])
             if run.output.ended or is_closed or (is_full and (run.output.tokens or not run.unfed)):
                 step.done.append((sequence, self._runs.pop(sequence).output))
         return step

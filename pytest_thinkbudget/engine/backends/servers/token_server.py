@@ -30,10 +30,12 @@ class _Run:
     output: Output = field(default_factory=Output)
     request: Future[Completion] | None = None
     is_served: bool = False  # and not waiting for a slot
+    is_at_turn: bool = False
 
     @property
     def tokens_left(self) -> int:
-        return 0 if self.output.ended else self.stretch.max_tokens - len(self.output.tokens)
+        is_over = self.output.ended or self.is_at_turn
+        return 0 if is_over else self.stretch.max_tokens - len(self.output.tokens)
 
 
 class TokenServer:
@@ -53,6 +55,7 @@ class TokenServer:
         self._slots = sum(dialect.slots for dialect in dialects)
         self._sequences: dict[int, list[int]] = {}
         self._runs: dict[int, _Run] = {}
+        self._surplus: dict[int, Completion] = {}  # what came after a turn, for the next stretch
 
     def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         plain = [dict(message) for message in messages]
@@ -78,12 +81,15 @@ class TokenServer:
 
     def release(self, sequence: int) -> None:
         self._sequences.pop(sequence, None)
+        self._surplus.pop(sequence, None)
         if (run := self._runs.pop(sequence, None)) and run.request:
             run.request.cancel()  # which hangs up, so the server stops
 
     def start(self, sequence: int, stretch: Stretch) -> None:
         self._sequences.setdefault(sequence, []).extend(stretch.feed)
         self._runs[sequence] = _Run(stretch, self._sequences[sequence])
+        if (surplus := self._surplus.pop(sequence, None)) and len(stretch.feed) == 1:
+            self._take(sequence, surplus)
 
     def step(self) -> Step:
         for run in self._runs.values():
@@ -107,7 +113,7 @@ class TokenServer:
                 step.work.append((sequence, 0, 1))
             try:
                 if run.request and is_answered:
-                    self._take(run, result_of(run.request))
+                    self._take(sequence, result_of(run.request))
             except ThinkBudgetError as error:
                 step.done.append((sequence, error))
             if not run.tokens_left:
@@ -117,8 +123,18 @@ class TokenServer:
             del self._runs[sequence]
         return step
 
-    def _take(self, run: _Run, piece: Completion) -> None:
+    def _take(self, sequence: int, piece: Completion) -> None:
+        """A server cannot be told to stop at a turn, so the piece is parted there."""
+        run = self._runs[sequence]
         run.request, run.is_served = None, False
+        for count, token in enumerate(piece.tokens, 1):
+            is_turn = run.stretch.is_turn
+            run.is_at_turn = bool(is_turn and is_turn(len(run.text) + count, token))
+            if rest := (run.is_at_turn or count == run.tokens_left) and piece.tokens[count:]:
+                scores, unscored = piece.logprobs, max(0, len(piece.logprobs) - len(rest))
+                self._surplus[sequence] = replace(piece, tokens=rest, logprobs=scores[unscored:])
+                piece = Completion(piece.tokens[:count], False, scores[:unscored], None)
+                break
         run.text += piece.tokens
         run.output.tokens += piece.tokens
         run.output.ended = piece.ended
@@ -131,8 +147,9 @@ class TokenServer:
         # Short at first, so that even a slow server soon shows its pace.
         start, size = len(text), max(_FIRST_PIECE_TOKENS, len(run.output.tokens))
         stop = start + min(size, PIECE_TOKENS)
-        if stretch.seed is not None and stretch.thought_start is not None:
-            start, stop = (stretch.thought_start + n for n in _piece(start - stretch.thought_start))
+        if stretch.thought_start is not None:
+            first, stop = (stretch.thought_start + n for n in _piece(start - stretch.thought_start))
+            start = start if stretch.seed is None else first
         stop = min(stop, len(text) + run.tokens_left)
 
         async def complete(dialect: Dialect, start: int) -> Completion:
@@ -156,10 +173,10 @@ class TokenServer:
 
 
 def _piece(position: int) -> tuple[int, int]:
-    """The piece of a sampled thought that holds this position.
+    """The piece of a thought that holds this position.
 
     A server seeds each request anew, so pieces must not end where budgets do. They end at round
-    numbers, as most budgets do. After a cut inside one, it is drawn again from its start.
+    numbers, as most budgets do. After a cut inside a sampled one, it is drawn again from its start.
     """
     size = min(PIECE_TOKENS, max(_FIRST_PIECE_TOKENS, 2 ** position.bit_length() // 8))
     return position // size * size, (position // size + 1) * size

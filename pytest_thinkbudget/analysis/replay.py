@@ -66,7 +66,9 @@ class _Supplier(dict[Slot, Attempt]):
     def fetch(self, budget: Budget, sample: int, _: Attempt | None, __: int | None) -> Attempt:
         return self[budget, sample]
 
-    def fetch_probes(self, budget: Budget, sample: int, *_: object) -> list[Probe]:
+    def fetch_probes(
+        self, budget: Budget, sample: int, *_: object
+    ) -> tuple[int | None, list[Probe]]:
         whole, probes = self.thoughts.get(sample, (None, ()))
         own = self[budget, sample]
         reaches = whole and (
@@ -74,7 +76,7 @@ class _Supplier(dict[Slot, Attempt]):
         )
         if not (whole and reaches and whole.prompt_hash == own.prompt_hash):
             raise NotApplicableError(NOT_PROBED)
-        return [probe for probe in probes if probe.at < budget_size(budget)]
+        return own.prompt_tokens, [probe for probe in probes if probe.at < budget_size(budget)]
 
 
 class _Climb(BasePolicy):

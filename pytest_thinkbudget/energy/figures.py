@@ -17,10 +17,14 @@ class Amounts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """What a reply would take if made alone. Costs, records and attempts all have these."""
 
     seconds: float | None = None  # engine time, shared out like the joules
+    latency: float | None = None  # seconds of the wall clock for which it was being worked on
     joules: float | None = None  # None if not measured; never 0
     prefill_joules: float | None = None
     thought_joules: float | None = None
     answer_joules: float | None = None
+
+
+TOTALS = ("seconds", "latency", "joules")  # the amounts that are not a part of another
 
 
 class Cost(Amounts, frozen=True, kw_only=True, omit_defaults=True):
@@ -52,10 +56,11 @@ class EnergyReport(msgspec.Struct, frozen=True, kw_only=True):
 def add_costs(costs: Sequence[Cost]) -> Cost:
     """The cost of several calls. A figure is unknown if it is unknown for any of them."""
     seconds = total_if_known([cost.seconds for cost in costs])
+    latency = total_if_known([cost.latency for cost in costs])
     joules = total_if_known([cost.joules for cost in costs])
     busy = any(cost.busy for cost in costs)
     if joules is None:
-        return Cost(seconds=seconds, busy=busy)
+        return Cost(seconds=seconds, latency=latency, busy=busy)
     bases = {cost.basis for cost in costs}
     basis = next((basis for basis in _LEAST_DIRECT_FIRST if basis in bases), None)
     # A call's seconds times its batch is about the time for which it was in flight.
@@ -63,6 +68,7 @@ def add_costs(costs: Sequence[Cost]) -> Cost:
     in_flight_seconds = [(cost.seconds or 1.0) * (cost.batch or 1.0) for cost in costs]
     return Cost(
         seconds=seconds,
+        latency=latency,
         joules=joules,
         # Beside known joules, a phase is None only where the call did not go through it.
         prefill_joules=sum(cost.prefill_joules or 0.0 for cost in costs) or None,

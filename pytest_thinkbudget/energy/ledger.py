@@ -31,6 +31,7 @@ class Account:
         "seconds",
         "sequence_seconds",
         "use",
+        "wait_seconds",
         "wall_seconds",
     )
 
@@ -39,7 +40,8 @@ class Account:
         self.seconds = 0.0  # its share of the time
         self.joules = 0.0
         self.wall_seconds = 0.0  # the whole of every step that it took part in
-        self.sequence_seconds = 0.0  # the same, times the sequences in flight
+        self.wait_seconds = 0.0  # the same, but a step of one sequence counts for one account only
+        self.sequence_seconds = 0.0  # wall_seconds, times the sequences in flight
         self.busy_seconds = 0.0  # the part of wall_seconds when the machine was busy
         self.ended_at = float("-inf")
 
@@ -72,8 +74,11 @@ class Ledger:
         self._joules_by_use: dict[str, float] = defaultdict(float)
         self._idles: list[Idle] = []
 
-    def spend(self, shares: Shares, in_flight: int = 1) -> None:
-        """The time since the previous call belongs to these accounts, by their weights."""
+    def spend(self, shares: Shares, in_flight: int = 1, waiting: Iterable[Account] = ()) -> None:
+        """The time since the previous call belongs to these accounts, by their weights.
+
+        Each of `waiting` stands for one reply that had to wait all that time.
+        """
         shares = shares or [(self._between, 1.0)]
         weight = sum([weight for _, weight in shares])
         if weight <= 0:
@@ -88,6 +93,8 @@ class Ledger:
             account.sequence_seconds += sequence_seconds
             account.busy_seconds += busy_seconds
             account.ended_at = now
+        for account in waiting:
+            account.wait_seconds += seconds
         use = shares[0][0].use
         self.seconds_by_use[use] += seconds
         self._batched |= in_flight > 1
@@ -105,10 +112,11 @@ class Ledger:
 
     def cost(self, parts: Parts) -> Cost:
         """The cost of a reply that is made of these fractions of these accounts."""
-        seconds = wall_seconds = sequence_seconds = busy_seconds = 0.0
+        seconds = latency = wall_seconds = sequence_seconds = busy_seconds = 0.0
         by_phase: dict[Phase, float] = defaultdict(float)
         for account, phase, fraction in parts:
             seconds += account.seconds * fraction
+            latency += account.wait_seconds * fraction
             wall_seconds += account.wall_seconds * fraction
             sequence_seconds += account.sequence_seconds * fraction
             busy_seconds += account.busy_seconds * fraction
@@ -116,10 +124,11 @@ class Ledger:
         busy = busy_seconds > BUSY_FRACTION * wall_seconds
         joules = known(sum(by_phase.values()))
         if joules is None or not self.is_settled(account for account, _, _ in parts):
-            return Cost(seconds=known(seconds), busy=busy)
+            return Cost(seconds=known(seconds), latency=known(latency), busy=busy)
         basis = self._basis(batched=sequence_seconds > wall_seconds)
         return Cost(
             seconds=known(seconds),
+            latency=known(latency),
             joules=joules,
             prefill_joules=known(by_phase["prefill"]),
             thought_joules=known(by_phase["thought"]),

@@ -46,8 +46,10 @@ class Probe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     mean_logprob: float | None = None
     seconds: float | None = None  # its own
     joules: float | None = None
+    latency: float | None = None
     thought_seconds: float | None = None  # of the prompt and the thought before it
     thought_joules: float | None = None
+    thought_latency: float | None = None
 
     def is_sure(self, at_least: float) -> bool:
         """Whether the geometric mean of its tokens' probabilities reaches this."""

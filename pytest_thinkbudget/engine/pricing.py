@@ -6,7 +6,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.energy.figures import Amounts, Cost, add_costs
+from pytest_thinkbudget.energy.figures import TOTALS, Amounts, Cost, add_costs
 from pytest_thinkbudget.energy.ledger import Ledger
 from pytest_thinkbudget.engine.branch import Deliver, Part, Probed
 from pytest_thinkbudget.engine.jobs import Delivery, Job, Probe, Reply
@@ -54,8 +54,12 @@ class Outbox:
             if not each.parts:
                 return each.probe
             own, thought = _scaled(self._ledger.cost(each.parts), 1), cost_of(each.thought_parts)
-            probe = replace(each.probe, seconds=own.seconds, joules=own.joules)
-            return replace(probe, thought_seconds=thought.seconds, thought_joules=thought.joules)
+            amounts = {
+                prefix + name: getattr(cost, name)
+                for prefix, cost in (("", own), ("thought_", thought))
+                for name in TOTALS
+            }
+            return replace(each.probe, **amounts)
 
         thinking = [part for part in finished.parts if part[1] == "thought"]
         return replace(

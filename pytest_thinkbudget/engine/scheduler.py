@@ -174,14 +174,15 @@ class Scheduler:
             self.notes.append(self._capacity.note)
 
     def _book(self, step: Step) -> None:
-        shares = []
+        shares, waiting = [], []
         for sequence, read, generated in step.work:
             decode = self._running[self._strands[sequence]]
+            waiting.append(decode.reading if read else decode.generating)
             if read:
                 shares.append((decode.reading, read))
             if generated:
                 shares.append((decode.generating, generated))
-        self.ledger.spend(shares, len(step.work))
+        self.ledger.spend(shares, len(step.work), waiting)
         for strand, outcome in [(self._strands[number], each) for number, each in step.done]:
             if self._running.pop(strand, None):  # unless another of its job has just failed
                 self._advance(strand, outcome)

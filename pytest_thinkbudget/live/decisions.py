@@ -115,7 +115,7 @@ class Decision:
 
     def _fetch_probes(
         self, budget: Budget, sample: int, after: int, at_least: float
-    ) -> list[Probe]:
+    ) -> tuple[int | None, list[Probe]]:
         """The thought was stopped at each probe that the policy has seen, and graded there."""
         stops = [made for key, made in self.made.items() if key[:2] == (budget, sample)]
         if not stops:
@@ -126,7 +126,8 @@ class Decision:
         if latest.at_probe and latest.tokens <= after:
             raise Wanted(budget, sample, latest, record.prompt_hash, at_least=at_least)
         read = {reply.tokens: record.extracted for record, reply in stops if reply.at_probe}
-        return [replace(probe, extracted=read.get(probe.at)) for probe in latest.probes]
+        probes = [replace(probe, extracted=read.get(probe.at)) for probe in latest.probes]
+        return latest.prompt_tokens, probes
 
 
 def waves(decisions: Sequence[Decision], engine: Engine) -> Iterator[list[Decision]]:

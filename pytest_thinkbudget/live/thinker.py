@@ -43,7 +43,9 @@ class Result:
     attempts: int
     tokens: int
     think_tokens: int | None
-    seconds: float | None
+    prompt_tokens: int | None
+    seconds: float | None  # their share of the engine's time
+    latency: float | None
     joules: float | None
     joules_basis: Basis | None
     simulated: bool
@@ -173,7 +175,9 @@ def _result(decision: Decision) -> Result:
         attempts=len(decision.made),
         tokens=bill.tokens,
         think_tokens=bill.think_tokens,
+        prompt_tokens=bill.prompt_tokens,
         seconds=bill.seconds,
+        latency=bill.latency,
         joules=bill.joules,
         joules_basis=cost.basis if bill.joules else None,
         simulated=reply.simulated,

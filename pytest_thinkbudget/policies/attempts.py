@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
-from pytest_thinkbudget.energy.figures import Amounts
+from pytest_thinkbudget.energy.figures import TOTALS, Amount, Amounts
 from pytest_thinkbudget.engine.jobs import Finish, Probe
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record
+
+_OF_A_PROBE = ("answer", "extracted", "mean_logprob")
 
 
 class NotApplicableError(ThinkBudgetError):
@@ -30,6 +33,7 @@ class Attempt(Amounts, frozen=True):
     sample: int = 0
     answer: str | None = None  # None where a recording keeps no text
     think_tokens: int | None = None
+    prompt_tokens: int | None = None
     spilled_tokens: int = 0
     visible_pass: bool | None = None
     extracted: str | None = None
@@ -61,12 +65,12 @@ def attempt_of(record: Record) -> Attempt:
 Fetch = Callable[[Budget, int, Attempt | None, int | None], Attempt]
 
 
-# (budget, sample, the thinking tokens so far, a probability) -> the thought's probes from the
-# start, at least as far as the first later one that is so sure.
-FetchProbes = Callable[[Budget, int, int, float], Sequence[Probe]]
+# (budget, sample, the thinking tokens so far, a probability) -> the prompt's tokens, and the
+# thought's probes from its start, at least as far as the first later one that is so sure.
+FetchProbes = Callable[[Budget, int, int, float], tuple[int | None, Sequence[Probe]]]
 
 
-def _no_probes(*_: object) -> Sequence[Probe]:
+def _no_probes(*_: object) -> NoReturn:
     raise NotApplicableError("the thoughts were not probed")
 
 
@@ -117,13 +121,15 @@ class Attempts:
     ) -> None:
         self._fetch = fetch
         self._fetch_probes = fetch_probes
-        self._reached: dict[tuple[Budget, int], Probe] = {}
         self._order = order
         self._taken: dict[tuple[Budget, ...], Attempt] = {}  # by budget, sample and a probe's place
+        self._reached: dict[tuple[Budget, int], Attempt] = {}  # the thoughts that stand at a probe
         self.tokens = 0
         self.think_tokens: int | None = 0
+        self.prompt_tokens: int | None = 0
         self.joules: float | None = 0.0
         self.seconds: float | None = 0.0
+        self.latency: float | None = 0.0  # its attempts are made one after another
 
     @property
     def tried(self) -> list[Attempt]:
@@ -131,9 +137,7 @@ class Attempts:
 
     def ask(self, budget: Budget) -> Attempt:
         """The next sample at this budget, charged in full."""
-        new = self._take(budget, self._order.get(budget, ()), None, None)
-        self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
-        return new
+        return self._charge(self._take(budget, self._order.get(budget, ()), None, None))
 
     def extend(self, earlier: Attempt, budget: Budget) -> Attempt:
         """The same thought carried on, charged the further thinking and the new answer."""
@@ -146,37 +150,33 @@ class Attempts:
             return self.ask(budget)
         same_sample = (earlier.sample,) if earlier.sample in self._order.get(budget, ()) else ()
         new = self._take(budget, same_sample, earlier if earlier.calls == 1 else None, None)
-        if (
-            earlier.calls > 1 or new.prompt_hash != earlier.prompt_hash
-        ):  # not one and the same thought
-            self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
-            return new
+        if earlier.calls > 1 or new.prompt_hash != earlier.prompt_hash:  # no one thought goes on
+            return self._charge(new)
         if new.think_tokens is None or earlier.think_tokens is None:
             raise NotApplicableError("the records do not count thinking tokens apart")
         # What spilled past the earlier thought's end is no part of the thought that goes on.
         paid = int(min(earlier.think_tokens - earlier.spilled_tokens, budget_size(earlier.budget)))
-        joules = seconds = None
+        share = None
         if new.joules and new.thought_joules and (earlier.thought_joules or earlier.answer_joules):
             further = new.thought_joules
             further -= (earlier.thought_joules or 0.0) * paid / max(earlier.think_tokens, 1)
-            joules = further + (new.answer_joules or 0.0)
-            seconds = _scaled(new.seconds, joules / new.joules)
-        self._charge(new.tokens - paid, new.think_tokens - paid, joules, seconds)
+            share = (further + (new.answer_joules or 0.0)) / new.joules
+        rest = replace(new, tokens=new.tokens - paid, think_tokens=new.think_tokens - paid)
+        self._charge(replace(rest, prompt_tokens=new.prompt_tokens and 0), share)
         return new
 
     def within(self, tokens: int) -> Attempt | None:
         """The free-running reply if it ends in under `tokens`; else None, charged up to that."""
         new = self._take(UNLIMITED, self._order.get(UNLIMITED, ()), None, tokens)
         if new.finish != "cut_off" and new.tokens < tokens:
-            self._charge(new.tokens, new.think_tokens, new.joules, new.seconds)
-            return new
+            return self._charge(new)
         tokens = min(tokens, new.tokens)  # a lower limit may have ended it first
         share = tokens / max(new.tokens, 1)
         if new.joules and new.prefill_joules:  # the prompt is paid for in full
             share += (1 - share) * new.prefill_joules / new.joules
         # That a thought spilled shows only later, so an abandoned reply counts just its first.
         thinking = new.think_tokens and min(new.think_tokens - new.spilled_tokens, tokens)
-        self._charge(tokens, thinking, _scaled(new.joules, share), _scaled(new.seconds, share))
+        self._charge(replace(new, tokens=tokens, think_tokens=thinking), share)
         return None
 
     def probe(self, budget: Budget, at_least: float = 0.0) -> Attempt:
@@ -185,36 +185,24 @@ class Attempts:
         It is charged the further thinking, and every probe on the way.
         """
         sample = self._next_sample(budget, self._order.get(budget, ()))
-        paid = self._reached.get((budget, sample), _THOUGHT_START)
-        for probe in self._fetch_probes(budget, sample, paid.at, at_least):
-            if probe.at <= paid.at:
-                continue
-            self._charge(probe.tokens, 0, probe.joules, probe.seconds)
+        paid = self._reached.get((budget, sample))
+        after = paid.tokens if paid else -1
+        prompt_tokens, probes = self._fetch_probes(budget, sample, after, at_least)
+        if paid:  # What follows is charged from the thought's start.
+            self._charge(paid, -1.0, count=-1)
+        for probe in (each for each in probes if each.at > after):
+            amounts = {name: getattr(probe, name) for name in TOTALS}
+            own = Attempt(budget, "forced", probe.tokens, sample, None, 0, 0, **amounts)
+            self._charge(own)
             if probe.is_sure(at_least):
-                self._charge_since(
-                    paid, probe.at, probe.at, probe.thought_joules, probe.thought_seconds
-                )
-                self._reached[budget, sample] = probe
-                new = self._taken[budget, sample, probe.at] = _as_attempt(probe, budget, sample)
-                return new
-        new = self._take(budget, (sample,), None, None)
-        self._charge_since(paid, new.tokens, new.think_tokens, new.joules, new.seconds)
-        return new
-
-    def _charge_since(
-        self,
-        paid: Probe,
-        tokens: int,
-        thinking: int | None,
-        joules: float | None,
-        seconds: float | None,
-    ) -> None:
-        self._charge(
-            tokens - paid.at,
-            thinking and thinking - paid.at,
-            _less(joules, paid.thought_joules),
-            _less(seconds, paid.thought_seconds),
-        )
+                amounts = {name: getattr(probe, f"thought_{name}") for name in TOTALS}
+                thought = replace(own, tokens=probe.at, think_tokens=probe.at, **amounts)
+                thought = self._charge(replace(thought, prompt_tokens=prompt_tokens))
+                self._reached[budget, sample] = thought
+                shown = {name: getattr(probe, name) for name in _OF_A_PROBE}
+                new = replace(thought, tokens=probe.at + probe.tokens, is_probe=True, **shown)
+                return self._taken.setdefault((budget, sample, probe.at), new)
+        return self._charge(self._take(budget, (sample,), None, None))
 
     def _take(
         self, budget: Budget, samples: tuple[int, ...], earlier: Attempt | None, limit: int | None
@@ -232,14 +220,15 @@ class Attempts:
             "List each budget there once for every time that it may be asked for."
         )
 
-    def _charge(
-        self, tokens: int, thinking: int | None, joules: float | None, seconds: float | None
-    ) -> None:
-        self.tokens += tokens
-        so_far = self.think_tokens
-        self.think_tokens = None if thinking is None or so_far is None else so_far + thinking
-        self.joules = None if joules is None or self.joules is None else self.joules + joules
-        self.seconds = None if seconds is None or self.seconds is None else self.seconds + seconds
+    def _charge(self, attempt: Attempt, share: float | None = 1.0, count: int = 1) -> Attempt:
+        """`count` times its tokens, and this share of its time and energy."""
+        self.tokens += count * attempt.tokens
+        self.think_tokens = _plus(self.think_tokens, attempt.think_tokens, count)
+        self.prompt_tokens = _plus(self.prompt_tokens, attempt.prompt_tokens, count)
+        self.joules = _plus(self.joules, attempt.joules, share)
+        self.seconds = _plus(self.seconds, attempt.seconds, share)
+        self.latency = _plus(self.latency, attempt.latency, share)
+        return attempt
 
 
 def run_policy(
@@ -260,26 +249,5 @@ def run_policy(
     return committed, attempts
 
 
-_THOUGHT_START = Probe(at=0, tokens=0, thought_seconds=0.0, thought_joules=0.0)
-
-
-def _as_attempt(probe: Probe, budget: Budget, sample: int) -> Attempt:
-    return Attempt(
-        budget,
-        "forced",
-        probe.at + probe.tokens,
-        sample,
-        answer=probe.answer,
-        think_tokens=probe.at,
-        extracted=probe.extracted,
-        mean_logprob=probe.mean_logprob,
-        is_probe=True,
-    )
-
-
-def _less(amount: float | None, paid: float | None) -> float | None:
-    return None if amount is None or paid is None else amount - paid
-
-
-def _scaled(amount: float | None, share: float) -> float | None:
-    return None if amount is None else amount * share
+def _plus(total: Amount | None, more: Amount | None, times: Amount | None) -> Amount | None:
+    return None if total is None or more is None or times is None else total + more * times

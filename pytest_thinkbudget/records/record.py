@@ -41,6 +41,7 @@ class Record(Amounts, frozen=True, kw_only=True):
     joules_basis: Basis | None = None
     batch: float | None = None
     busy: bool = False
+    tags: tuple[str, ...] = ()
     probes: tuple[GradedProbe, ...] | None = None  # on the record of a thought's longest budget
 
     @property

@@ -57,6 +57,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     data: str | None = None  # the folder of benchmark files, if one was given
     policies: list[str] = []  # as asked for; empty means the defaults
     cost: str = DEFAULT_COST  # what the recommendation saves
+    price: tuple[float, float] | None = None  # dollars per million prompt and generated tokens
     margin_points: float = DEFAULT_MARGIN_POINTS
     suites: dict[str, SuiteInfo] = {}
     missing_records: int | None = None  # of those planned; None while running or if killed

@@ -13,6 +13,7 @@ import pytest
 
 from pytest_thinkbudget import defaults
 from pytest_thinkbudget.analysis import parse_cost, parse_gate
+from pytest_thinkbudget.analysis.prices import parse_price
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
 from pytest_thinkbudget.engine.location import locate, model_kind
@@ -73,6 +74,7 @@ def read_options(config: pytest.Config) -> Options:
         ),
         gates=[gate.text for gate in gates],
         cost=given.value("cost", parse_cost, stored.cost if stored else defaults.DEFAULT_COST),
+        price=given.value("price", parse_price, stored.price if stored else None),
         margin_points=given.value(
             "margin",
             partial(_number, float, 0, 100),

@@ -28,6 +28,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     live_passes: int
     gates: list[str]
     cost: str
+    price: tuple[float, float] | None
     margin_points: float
     unconfined: bool
 

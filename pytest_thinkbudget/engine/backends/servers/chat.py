@@ -85,8 +85,8 @@ class ChatServer:
         if not self._running:
             return True
         wait_briefly(self._running)
-        shares = [(request.account, 1.0) for request in self._running.values()]
-        self.ledger.spend(shares, len(shares))
+        accounts = [request.account for request in self._running.values()]
+        self.ledger.spend([(account, 1.0) for account in accounts], len(accounts), accounts)
         for future in [future for future in self._running if future.done()]:
             self._finish(self._running.pop(future), future)
         return False

@@ -16,6 +16,8 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 STARTER = CHECKOUT / "fixtures" / "starter.tasks.yaml"
 SHORT_REPLIES = ("--think-thought-limit=48", "--think-answer-limit=16", "--think-threads=1")
 
+IN_ORDER = "--think-limit=first:1000"
+
 SUMS = """
 import os, time, pytest
 from pytest_thinkbudget import Task

@@ -158,7 +158,8 @@ def _failed(outcome: Outcome, tests: list[_Compiled], limit_seconds: float) -> V
         visible_pass=None,
         hidden_pass=False,
         timed_out=outcome.timed_out,
-        failure=_failure(outcome, steps[min(passed, len(steps) - 1)], limit_seconds),
+        failure=_failure(outcome, steps[min(passed, len(steps) - 1)], limit_seconds)
+        + "\n(in the answer's own code, before any test)" * (not passed),
     )
 
 

@@ -5,7 +5,7 @@ import signal
 from collections import Counter
 
 import pytest
-from projects import wait_for
+from projects import IN_ORDER, wait_for
 from stand_in_servers import Vllm
 
 TWO_SUITES = """
@@ -56,7 +56,7 @@ def first_tasks(first, second):
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_the_clock_ends_a_run_at_each_suites_first_unfinished_task(project, server, workers):
     run = project.run(
-        f"--think-model={server.url}", "--budget=64", "--think-time=12s", "-n", workers
+        f"--think-model={server.url}", "--budget=64", IN_ORDER, "--think-time=12s", "-n", workers
     )
     assert records_by_task(run) == first_tasks(3, 6)
     assert '"first","39"' in (run.folder / "replies.jsonl").read_text(), "later ones did finish"
@@ -71,7 +71,7 @@ def test_the_clock_ends_a_run_at_each_suites_first_unfinished_task(project, serv
 
 
 def test_ctrl_c_leaves_a_like_part_of_each_suite(project, server):
-    process, folder = project.start(f"--think-model={server.url}", "--budget=64")
+    process, folder = project.start(f"--think-model={server.url}", "--budget=64", IN_ORDER)
     records = folder / "records.jsonl"
     wait_for(lambda: records.exists() and records.read_text().count("\n") == 12)
     process.send_signal(signal.SIGINT)

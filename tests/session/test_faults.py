@@ -9,7 +9,7 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from projects import SHORT_REPLIES, has_ended, wait_for
+from projects import IN_ORDER, SHORT_REPLIES, has_ended, wait_for
 
 WAITS_AT_THIRD_TASK = """
 if task.id == "002" and not os.path.exists("go"):
@@ -105,7 +105,7 @@ def test_a_broken_test_is_not_an_unsolved_task(project, test, status, message):
 
 def waiting_run(project, *arguments):
     project.sums(body=WAITS_AT_THIRD_TASK)
-    process, folder = project.start(*arguments)
+    process, folder = project.start(IN_ORDER, *arguments)
     marker = project.path / "waiting"
     wait_for(lambda: marker.exists() and marker.read_text())
     family = process.children(recursive=True)

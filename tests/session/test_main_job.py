@@ -9,7 +9,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from projects import CHECKOUT, SHORT_REPLIES, STARTER
+from projects import CHECKOUT, IN_ORDER, SHORT_REPLIES, STARTER
 
 from pytest_thinkbudget.session.progress import seconds_left
 
@@ -25,7 +25,7 @@ def test_the_main_job_records_each_task_and_prints_the_replays(project):
     row = next(row for row in run.summary["policies"] if row["policy"] == "fixed:1024")
     passes = [record["hidden_pass"] for key, record in run.records.items() if key[1] == 1024]
     assert row["accuracy"] == pytest.approx(sum(passes) / len(passes))
-    assert (run.info["format"], run.info["missing_records"]) == (1, 0)
+    assert (run.info["format"], run.info["missing_records"]) == (2, 0)
     assert (run.folder / "report.html").is_file()
 
 
@@ -52,7 +52,7 @@ def test_the_stub_gains_from_thinking_runs_away_and_fools_the_visible_test(proje
 
 def test_k_reaches_every_task_and_the_limit_counts_after_it(project):
     project.sums(count=150)
-    run = project.run("-k", "14 and not 014", "--think-limit=3")
+    run = project.run("-k", "14 and not 014", "--think-limit=first:3")
     assert sorted({task for task, _, _ in run.records}) == ["114", "140", "141"]
     assert "sums 3 of 150" in run.output
     assert list(project.run("test_sums.py::test_sums[149-budget1024]").records) == [
@@ -62,7 +62,9 @@ def test_k_reaches_every_task_and_the_limit_counts_after_it(project):
 
 def test_collect_only_shows_the_ids_and_starts_nothing(project):
     project.sums(count=101)
-    run = project.run("--collect-only", "-q", "--think-model=missing.gguf")
+    run = project.run(
+        "--collect-only", "-q", "--think-model=missing.gguf", "--think-limit=first:100"
+    )
     assert "test_sums.py::test_sums[099-budget1024]" in run.output
     assert "[100-" not in run.output
     assert not run.folder.exists()
@@ -76,7 +78,7 @@ def test_an_unsolved_task_does_not_stop_x_or_come_back_with_lf_but_a_broken_test
     assert False
     """
     project.sums(body=body)
-    first = project.run("-x", status=1)
+    first = project.run("-x", IN_ORDER, status=1)
     assert "1 failed, 9 unsolved" in first.output
     assert "3 of the selected tests have no record" in first.output
     project.write("mended", "")
@@ -107,7 +109,7 @@ def test_timeout_counts_a_tests_own_time_and_not_its_wait_for_the_engine(project
         time.sleep(60)
     """
     project.sums(count=2, body=body)
-    run = project.finish(*project.start("--timeout=2", "--budget=0"))
+    run = project.finish(*project.start(IN_ORDER, "--timeout=2", "--budget=0"))
     assert (run.status, list(run.records)) == (1, [("000", 0, 0)])
     assert "Timeout" in run.output
 
@@ -130,7 +132,7 @@ def test_a_record_sums_a_tests_calls_and_the_meter_agrees(project):
 
 def test_a_test_that_wraps_the_prompt_is_decoded_ahead_without_waste(project):
     project.sums(count=30, body='budgeted_model.ask(f"Be brief. {task.prompt} Go.")')
-    run = project.run()
+    run = project.run("--think-probes=false")
     [sitting] = run.info["sittings"]
     assert sitting["generated_tokens"] == sum(record["tokens"] for record in run.records.values())
 
@@ -180,7 +182,7 @@ def test_ini_keys_apply_and_the_command_line_wins(project):
     project.sums()
     ini = "[pytest]\nthink_budget = 16,32\nthink_limit = 2\nthink_policy = escalate:0,64\n"
     project.write("pytest.ini", ini + "think_answer_limit = 99\n")
-    run = project.run("--think-limit=1")
+    run = project.run("--think-limit=first:1")
     assert sorted(run.records) == [("000", budget, 0) for budget in (0, 16, 32, 64)]
     assert run.info["settings"]["answer_limit"] == 99
 
@@ -271,7 +273,7 @@ def test_time_left_rests_on_a_guess_at_first_and_on_the_pace_later():
 )
 def test_a_prompt_is_decoded_only_at_the_budgets_that_ask_it_and_thinks_once(project, prompt):
     project.sums(count=20, body=f"budgeted_model.ask({prompt})")
-    run = project.run("--budget=32,64,128")
+    run = project.run("--budget=32,64,128", "--think-probes=false")
     entries = list(map(json.loads, (run.folder / "replies.jsonl").read_text().splitlines()))
     assert len(entries) == len(run.records) == 80
     thoughts = {}

@@ -3,7 +3,7 @@ import random
 import time
 
 import pytest
-from projects import SHORT_REPLIES, wait_for
+from projects import IN_ORDER, SHORT_REPLIES, wait_for
 
 SWEEP = ("--budget=64,256,unlimited", "--think-samples=2")
 
@@ -81,10 +81,10 @@ def test_finished_replies_are_not_decoded_again(project, tiny_model):
 )
 def test_a_change_is_refused_by_name(project, arguments, edit, named):
     test = project.sums()
-    first = project.run("--think-limit=3")
+    first = project.run("--think-limit=first:3")
     lines = first.lines
     test.write_text(test.read_text().replace(*edit))
-    resume = (f"--think-resume={first.folder}", "--think-limit=6", *arguments)
+    resume = (f"--think-resume={first.folder}", "--think-limit=first:6", *arguments)
     run = project.finish(*project.start(*resume))
     assert run.status != 0
     assert named in run.text.partition("cannot be resumed")[2]
@@ -93,7 +93,7 @@ def test_a_change_is_refused_by_name(project, arguments, edit, named):
 
 def test_a_part_of_an_unfinished_run_does_not_make_it_whole(project):
     project.sums(body='assert task.id != "002"\nbudgeted_model.ask(task.prompt)')
-    folder = project.run("-x", status=1).folder
+    folder = project.run("-x", IN_ORDER, status=1).folder
     assert project.run(f"--think-resume={folder}", "-k", "005").info["missing_records"] == 6
 
 

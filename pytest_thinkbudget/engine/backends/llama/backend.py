@@ -17,6 +17,7 @@ from pytest_thinkbudget.engine.backends.llama.cache import BATCH_TOKENS, Cache
 from pytest_thinkbudget.engine.backends.llama.memory import fit
 from pytest_thinkbudget.engine.backends.llama.model import Model
 from pytest_thinkbudget.engine.jobs import TokenCount
+from pytest_thinkbudget.engine.location import shards
 from pytest_thinkbudget.engine.sampling import Logits, Sampler
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.engine.template import ChatTemplate
@@ -35,7 +36,7 @@ class _Run:
 class LlamaBackend:
     def __init__(self, path: Path, settings: Settings) -> None:
         with ThreadPoolExecutor(1) as pool:
-            sha256 = pool.submit(_hash_file, path)
+            sha256 = pool.submit(_hash_model, path)
             self._model = model = Model(path, settings.gpu_layers)
         source = model.chat_template()
         if source is None:
@@ -187,9 +188,13 @@ class LlamaBackend:
         run.unfed = (token,)
 
 
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _hash_model(path: Path) -> str:
+    """Of its files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for shard in shards(str(path)):
+        with Path(shard).open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def _physical_cores() -> int:

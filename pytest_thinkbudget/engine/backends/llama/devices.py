@@ -3,12 +3,19 @@
 import ctypes
 
 import llama_cpp
+import psutil
 
-_GPU_TYPES = (1, 2)  # with memory of its own, and integrated
+_GPU, _INTEGRATED_GPU = 1, 2
 
 
 def free_bytes_by_gpu() -> list[int]:
-    return [free for kind, free in free_bytes_by_device() if kind in _GPU_TYPES]
+    """Of those that llama.cpp uses: an integrated one only when there is no other."""
+    devices = free_bytes_by_device()
+    if dedicated := [free for kind, free in devices if kind == _GPU]:
+        return dedicated
+    # Its memory is the machine's, and its driver may call free what other programs hold.
+    available = psutil.virtual_memory().available
+    return [min(free, available) for kind, free in devices if kind == _INTEGRATED_GPU][:1]
 
 
 def free_bytes_by_device() -> list[tuple[int, int]]:

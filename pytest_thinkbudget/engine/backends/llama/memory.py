@@ -19,19 +19,15 @@ _FOR_SHARED_STARTS = 12  # sequences, which forks may use too
 class Shape:
     """The sizes in a model's metadata that decide what a sequence takes."""
 
-    layers: int
-    kv_heads: int
+    kv_heads: int  # of all attention layers together
     key_length: int
     value_length: int
     element_bytes: int = 2  # of the cache
-    attention_interval: int = 1  # a hybrid has one attention layer in this many
-    state_elements: int = 0  # of each recurrent layer
+    state_elements: int = 0  # of all recurrent layers together
 
     def cache_bytes(self, tokens: int, sequences: int = 1) -> int:
-        attending = self.layers // self.attention_interval
-        recurrent = self.layers - attending if self.attention_interval > 1 else self.layers
-        per_token = attending * self.kv_heads * (self.key_length + self.value_length)
-        state = sequences * recurrent * self.state_elements
+        per_token = self.kv_heads * (self.key_length + self.value_length)
+        state = sequences * self.state_elements
         return tokens * per_token * self.element_bytes + state * _STATE_ELEMENT_BYTES
 
 

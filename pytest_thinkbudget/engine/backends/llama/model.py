@@ -9,6 +9,7 @@ from pathlib import Path
 import llama_cpp as lib
 import psutil
 
+from pytest_thinkbudget.engine.backends.llama.arrays import integer_arrays
 from pytest_thinkbudget.engine.backends.llama.devices import free_bytes_by_gpu
 from pytest_thinkbudget.engine.backends.llama.memory import Shape
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -59,6 +60,9 @@ class Model:
         count = ctypes.c_int32()
         banned = lib.llama_vocab_get_suppress_tokens(vocabulary, ctypes.pointer(count))
         self.banned_tokens: list[int] = banned[: count.value] if banned else []
+        self._architecture = self._metadata("general.architecture")
+        keys = ("attention.head_count", "attention.head_count_kv", "feed_forward_length")
+        self._by_layer = integer_arrays(path, *(f"{self._architecture}.{key}" for key in keys))
 
     def chat_template(self) -> str | None:
         source = lib.llama_model_chat_template(self.pointer, None)
@@ -72,18 +76,27 @@ class Model:
         return {name: int(value) if name == "top_k" else value for name, value in own.items()}
 
     def shape(self) -> Shape:
-        heads = max(1, lib.llama_model_n_head(self.pointer))
+        """llama.cpp's own counts are those of the first layer, which in a hybrid has no heads."""
+        all_heads, kv_heads, feed_forward = self._by_layer
+        heads = max(1, lib.llama_model_n_head(self.pointer), *all_heads)
+        layers = lib.llama_model_n_layer(self.pointer)
+        if not kv_heads:
+            each = lib.llama_model_n_head_kv(self.pointer) or heads
+            interval = self._number("full_attention_interval") or 1
+            kv_heads = [0 if (layer + 1) % interval else each for layer in range(layers)]
+        # Nemotron-H has layers that only feed forward, and Falcon-H1 a state beside all its heads.
+        bare = list(zip(kv_heads, feed_forward, strict=False)).count((0, 0))
+        recurrent = bare or kv_heads.count(0) or layers
         head_length = lib.llama_model_n_embd(self.pointer) // heads
         inner, state = self._number("ssm.inner_size"), self._number("ssm.state_size")
         convolved = inner + 2 * self._number("ssm.group_count") * state
         return Shape(
-            layers=lib.llama_model_n_layer(self.pointer),
-            kv_heads=lib.llama_model_n_head_kv(self.pointer) or heads,
+            kv_heads=max(1, sum(kv_heads)),
             key_length=self._number("attention.key_length") or head_length,
             value_length=self._number("attention.value_length") or head_length,
             element_bytes=4 if self.is_full_precision else 2,
-            attention_interval=self._number("full_attention_interval") or 1,
-            state_elements=inner * state + convolved * self._number("ssm.conv_kernel"),
+            state_elements=recurrent
+            * (inner * state + convolved * self._number("ssm.conv_kernel")),
         )
 
     def free_bytes(self) -> int:
@@ -121,5 +134,5 @@ class Model:
 
     def _number(self, key: str) -> int:
         """From the architecture's metadata; 0 if it is not there."""
-        text = self._metadata(f"{self._metadata('general.architecture')}.{key}")
+        text = self._metadata(f"{self._architecture}.{key}")
         return int(text) if text.isdigit() else 0

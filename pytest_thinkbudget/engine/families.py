@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass, replace
 
 from pytest_thinkbudget.engine.backend import Backend
-from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.engine.settings import Settings, Switches
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-# A template ignores the switches that it does not know, so every one is always passed.
-SWITCHES_ON = {"enable_thinking": True, "thinking": True, "reasoning_effort": "medium"}
-SWITCHES_OFF = {"enable_thinking": False, "thinking": False, "reasoning_effort": "low"}
+_QUESTION = [{"role": "user", "content": "?"}]
+_HARMONY_SIGN = "Valid channels: analysis"
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ FAMILIES = (
         "gpt-oss",
         "<|channel|>analysis<|message|>",
         "<|end|>",
-        sign="Valid channels: analysis",
+        sign=_HARMONY_SIGN,
         before_answer="<|start|>assistant<|channel|>final<|message|>",
     ),
     MINISTRAL,
@@ -57,9 +56,30 @@ _SIGNS_OF_THINKING = re.compile(
     r"[<\[|:_]think|think(ing)?[>\]|_]|reasoning_|[<\[|_]thought|inner_prefix", re.IGNORECASE
 )
 _OVERRIDES = (
-    "Name its markers with --think-open-marker and --think-close-marker, or, if the model has "
-    "no thinking mode, pass --think-style=prompted."
+    "Name its markers with --think-open-marker and --think-close-marker, and its template's "
+    "keywords with --think-switches-on and --think-switches-off, or, if the model has no thinking "
+    "mode, pass --think-style=prompted."
 )
+
+
+def find_switches(backend: Backend, settings: Settings) -> tuple[Switches, Switches]:
+    """The template's keywords with thinking on, and off."""
+    on, off = settings.switches(thinking=True), settings.switches(thinking=False)
+    if on is not None and off is not None:
+        return on, off
+    own_on, own_off = _templates_switches(backend)
+    return own_on if on is None else on, own_off if off is None else off
+
+
+def _templates_switches(backend: Backend) -> tuple[Switches, Switches]:
+    """One keyword at most: templates and servers raise on mixes, and on efforts not their own."""
+    for name in ("enable_thinking", "thinking"):
+        text = backend.render(_QUESTION, {name: True})
+        if _HARMONY_SIGN in text:
+            return {"reasoning_effort": "medium"}, {"reasoning_effort": "low"}
+        if text != backend.render(_QUESTION, {name: False}):
+            return {name: True}, {name: False}
+    return {}, {}
 
 
 def detect_family(backend: Backend, settings: Settings) -> Family:
@@ -67,8 +87,7 @@ def detect_family(backend: Backend, settings: Settings) -> Family:
         return PROMPTED
     if settings.open_marker and settings.close_marker:
         return Family("custom", settings.open_marker, settings.close_marker)
-    question = [{"role": "user", "content": "?"}]
-    on, off = backend.render(question, SWITCHES_ON), backend.render(question, SWITCHES_OFF)
+    on, off = (backend.render(_QUESTION, each) for each in find_switches(backend, settings))
     for family in FAMILIES:
         if (family.sign or family.opener) in on + off:
             return family
@@ -78,6 +97,8 @@ def detect_family(backend: Backend, settings: Settings) -> Family:
         reason = "its template speaks of thinking, but the switch changes nothing"
     elif any(len(backend.tokenize(family.closer)) == 1 for family in (THINK, MINISTRAL)):
         reason = "it has tokens for thinking, but its template never uses them"
+    elif backend.render(_QUESTION, {"reasoning_effort": "low"}) != on:
+        reason = "its template takes a reasoning_effort, but has no markers that are known here"
     elif settings.style == "native":
         reason = "its template shows no thinking mode"
     else:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pytest_thinkbudget.conversations import Conversation, Message, as_dicts
 from pytest_thinkbudget.engine.backend import Backend
-from pytest_thinkbudget.engine.families import PROMPTED, SWITCHES_OFF, SWITCHES_ON, Family
+from pytest_thinkbudget.engine.families import PROMPTED, Family, find_switches
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 
@@ -28,12 +28,12 @@ class Prompter:
         self._system = settings.system
         self._is_control = lru_cache(4096)(lambda text: len(backend.tokenize(text)) == 1)
         self._off_switch = ""
+        self._on_switches, self._off_switches = find_switches(backend, settings)
         if family is PROMPTED:
-            self._on_switches = SWITCHES_OFF
+            self._on_switches = self._off_switches
             self._on_ending, self._off_ending = PROMPTED_OPENING, ""
             closing = PROMPTED_CLOSING
         else:
-            self._on_switches = SWITCHES_ON
             self._on_ending, self._off_ending = self._find_opening(), self._find_off_ending()
             closing = family.closer + family.before_answer
         self.closing_tokens = backend.tokenize(closing)
@@ -65,7 +65,7 @@ class Prompter:
 
     def _render(self, prompt: Conversation, *, thinking: bool) -> str:
         messages = as_dicts(prompt, self._system, None if thinking else self._off_switch)
-        text = self._backend.render(messages, self._on_switches if thinking else SWITCHES_OFF)
+        text = self._backend.render(messages, self._on_switches if thinking else self._off_switches)
         for message in prompt[:-1] or prompt:
             # Its first word will do. Templates trim, and some escape what they quote.
             if (word := re.search(r"\w+|\ufdd2", message.content)) and word[0] not in text:
@@ -88,7 +88,8 @@ class Prompter:
             raise ThinkBudgetError(
                 f"The chat template of {self._backend.info.name} closes the thought although "
                 "thinking is switched on, so no budget would be used. Take /no_think out of "
-                "--think-system, or pass --think-style=prompted if the model cannot think."
+                "--think-system, give the template's keywords with --think-switches-on, or pass "
+                "--think-style=prompted if the model cannot think."
             )
         family = self._family
         return "" if family.opener in start else family.opener + family.after_opener

@@ -32,8 +32,10 @@ def open_runner(settings: Settings) -> Runner:
 
 
 def schedule(backend: Backend, settings: Settings) -> Scheduler:
-    # The stub knows one way to think, whatever the overrides say.
-    family = THINK if backend.info.simulated else detect_family(backend, settings)
+    if backend.info.simulated:  # The stub knows one way to think, whatever the overrides say.
+        family, settings = THINK, replace(settings, switches_on=None, switches_off=None)
+    else:
+        family = detect_family(backend, settings)
     closer = None if family is PROMPTED else family.closer
     info = replace(backend.info, family=family.name, close_marker=closer)
     forcing = Forcing(backend, family, settings)

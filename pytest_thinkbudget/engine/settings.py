@@ -10,6 +10,7 @@ from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 Style = Literal["auto", "native", "prompted"]
+Switches = dict[str, object]
 
 
 class Sampling(NamedTuple):
@@ -33,7 +34,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     style: Style = "auto"
     open_marker: str | None = None
     close_marker: str | None = None
-    switches_on: str | None = None  # JSON: the chat template's keywords, in place of the family's
+    switches_on: str | None = None  # JSON: a template's keywords, or a chat request's fields
     switches_off: str | None = None
     context: int | None = None  # tokens in one sequence; by default the model's own limit
     parallel: int | None = None  # sequences in flight; by default what suits the back end
@@ -45,6 +46,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def sampling(self, models_own: Mapping[str, float] | None = None) -> Sampling:
         given = {name: x for name in Sampling._fields if (x := getattr(self, name)) is not None}
         return Sampling(**{**(models_own or {}), **given})
+
+    def switches(self, *, thinking: bool) -> Switches | None:
+        """The user's own, if any."""
+        text = self.switches_on if thinking else self.switches_off
+        return None if text is None else msgspec.json.decode(text, type=Switches)
 
 
 # The settings that change what a model replies. Runs that differ in one cannot be joined.
@@ -81,6 +87,8 @@ _RANGES = {
     "threads": (1, 512),
     "stall_seconds": (0.01, 10**6),
 }
+_SWITCHES = """a JSON object as text, such as '{"reasoning_effort": "high"}'"""
+_WANTED = {"style": "auto, native or prompted", "switches_on": _SWITCHES, "switches_off": _SWITCHES}
 
 
 def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str] = str) -> Settings:
@@ -95,7 +103,7 @@ def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str]
                 least, most = _RANGES[name]
                 wanted = f"a {'whole ' * is_whole}number from {least} to {most}"
             else:
-                wanted = "auto, native or prompted" if name == "style" else "text"
+                wanted = _WANTED.get(name, "text")
             raise ThinkBudgetError(f"{name_of(name)}: {value!r:.40} cannot be used. Give {wanted}.")
     settings = msgspec.convert(fields, Settings, strict=False)
     if bool(settings.open_marker) != bool(settings.close_marker):
@@ -107,9 +115,11 @@ def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str]
 
 def _is_allowed(name: str, value: object) -> bool:
     try:
-        converted = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
-    except msgspec.ValidationError:
+        settings = msgspec.convert({name: value}, Settings, strict=False)
+        settings.switches(thinking=name == "switches_on")
+    except msgspec.DecodeError:
         return False
+    converted = getattr(settings, name)
     if converted is None or name not in _RANGES:
         return True
     least, most = _RANGES[name]

@@ -65,5 +65,6 @@ def _raise_exception(message: str) -> NoReturn:
 def _unusable(error: Exception) -> ThinkBudgetError:
     return ThinkBudgetError(
         f"The model's chat template failed: {error}. If it takes no system message, leave out "
-        "--think-system and the tasks' own; otherwise use another conversion of the model."
+        "--think-system and the tasks' own. If it rejects a keyword, set --think-switches-on and "
+        "--think-switches-off. Otherwise use another conversion of the model."
     )

@@ -180,6 +180,9 @@ class Chat(StandIn):
         self.shows, self.thinks, self.counts, self.refuses = shows, thinks, counts, refuses or {}
         self.says = None
 
+    def is_told_to_think(self, body):
+        return body.get("reasoning_effort") != "none"
+
     def prompt_text(self, body):
         return body["messages"][-1]["content"]
 
@@ -192,7 +195,7 @@ class Chat(StandIn):
         for name, message in self.refuses.items():
             if name in body or name == body.get("reasoning_effort"):
                 raise HttpError(400, message)
-        thinking = body.get("reasoning_effort") != "none" if self.thinks is None else self.thinks
+        thinking = self.is_told_to_think(body) if self.thinks is None else self.thinks
         prompt = encode(render(body["messages"], thinking))
         limit = body.get("max_tokens") or body["max_completion_tokens"]
         turn = [*encode(self.says), END] if self.says else continuation(prompt)

@@ -67,7 +67,10 @@ def test_a_server_that_always_thinks_is_refused_budget_0(serve, engine, shows):
     ("options", "message"),
     [
         ({"thinks": False}, "shows no thought when told to think"),
-        ({"refuses": {"medium": '"toy" does not support thinking'}}, "does not support thinking"),
+        (
+            {"thinks": False, "refuses": {"medium": "toy does not support thinking"}},
+            "does not support thinking",
+        ),
     ],
 )
 def test_a_server_that_never_thinks_is_refused_unlimited(serve, engine, options, message):
@@ -111,8 +114,79 @@ def test_an_answer_arrives_as_written(serve, engine, sweep, text):
 def test_fields_that_a_hosted_api_refuses_are_left_out(serve, engine, sweep):
     refuses = {name: f"Unknown parameter: '{name}'." for name in ("top_k", "chat_template_kwargs")}
     refuses["max_tokens"] = "'max_tokens' is not supported. Use 'max_completion_tokens' instead."
-    got = sweep(engine(serve(Chat, refuses=refuses)), BOTH)
-    assert figures(got[0, "unlimited"]) == ("saw 30", "stop", 40, None, ())
+    source = engine(serve(Chat, refuses=refuses))
+    assert figures(sweep(source, BOTH)[0, "unlimited"]) == ("saw 30", "stop", 40, None, ())
+    assert source.notes == ["The API of toy refuses top_k, and uses its own."]
+
+
+def switches_in(bodies):
+    names = ("reasoning_effort", "chat_template_kwargs", "thinking")
+    return sorted(str({name: body[name] for name in names if name in body}) for body in bodies)
+
+
+@pytest.mark.parametrize("keyword", ["enable_thinking", "thinking"])
+@pytest.mark.parametrize("refuses", [{}, {"medium": "No such effort.", "none": "No such effort."}])
+def test_only_the_switch_that_the_server_obeys_is_sent(serve, engine, sweep, keyword, refuses):
+    class ByKeyword(Chat):
+        def is_told_to_think(self, body):
+            return body.get("chat_template_kwargs", {}).get(keyword, False)
+
+    server = serve(ByKeyword, refuses=refuses)
+    source = engine(server)
+    server.bodies = []
+    assert {d.reply.answer for d in sweep(source, BOTH).values()} == {"saw 0", "saw 30"}
+    assert str({"chat_template_kwargs": {keyword: True}}) in switches_in(server.bodies)
+    assert not any({"reasoning_effort", "chat_template_kwargs"} <= set(b) for b in server.bodies)
+
+
+def test_the_users_switches_replace_the_usual_ones_and_no_setting(serve, engine, sweep):
+    server = serve(Chat)
+    sweep(engine(server, switches_on='{"thinking": {"type": "enabled"}}'), BOTH)
+    sent = {"{'reasoning_effort': 'none'}", "{'thinking': {'type': 'enabled'}}"}
+    assert set(switches_in(server.bodies)) == sent
+    with pytest.raises(ThinkBudgetError, match="--think-switches-off cannot set temperature"):
+        engine(server, switches_off='{"temperature": 1}')
+
+
+def test_a_model_that_may_not_stop_thinking_outlives_a_failed_request(serve, engine, sweep):
+    server = serve(Chat, refuses={"none": "Budget 0 is invalid"})
+    source = engine(server)
+    with pytest.raises(ThinkBudgetError, match=r"cannot stop thinking.*is invalid.*-k unlimited"):
+        source.check(0)
+    server.poison = "think 30"
+    got = sweep(source, *(job_of(f"think {n}", budgets=("unlimited",)) for n in (30, 7)))
+    assert "HTTP 500" in got[0, "unlimited"].error
+    assert got[1, "unlimited"].reply.answer == "saw 7"
+
+
+def test_a_refusal_to_stop_is_believed_where_no_thought_can_be_seen(serve, engine):
+    with pytest.raises(ThinkBudgetError, match="Reasoning is mandatory"):
+        engine(serve(Chat, shows="nowhere", refuses={"none": "Reasoning is mandatory"}))
+
+
+def test_a_thought_that_is_neither_shown_nor_counted_is_no_budget_0(serve, engine, sweep):
+    server = serve(Chat, shows="nowhere")
+    source = engine(server)
+    server.thinks = True
+    assert "cannot stop thinking" in sweep(source, job_of("think 300", budgets=(0,)))[0, 0].error
+
+
+def test_an_api_like_anthropics_gets_the_true_causes(serve, engine, sweep, monkeypatch):
+    class NoBearerForTheList(Chat):
+        def answer(self, path, body):
+            raise HttpError(401, "Invalid bearer token")
+
+    monkeypatch.setenv("THINKBUDGET_API_KEY", "made-up")
+    server = serve(NoBearerForTheList, key="made-up", thinks=False)
+    with pytest.raises(ThinkBudgetError, match=r"If the key is right.*--think-served-model"):
+        engine(server)
+    source = engine(server, served_model="toy")
+    assert sweep(source, BOTH)[0, 0].reply.answer == "saw 0"
+    with pytest.raises(ThinkBudgetError, match=r"ignore reasoning_effort.*--think-switches-on"):
+        source.check("unlimited")
+    monkeypatch.setenv("THINKBUDGET_API_KEY", "wrong")
+    with pytest.raises(ThinkBudgetError, match=r"Set THINKBUDGET_API_KEY to its API key\.$"):
+        engine(server, served_model="toy")
 
 
 def test_replies_are_flagged_when_the_temperature_cannot_be_set(serve, engine, sweep):
@@ -120,9 +194,10 @@ def test_replies_are_flagged_when_the_temperature_cannot_be_set(serve, engine, s
     assert {d.reply.flags for d in sweep(engine(server), BOTH).values()} == {("server_sampling",)}
 
 
-def test_a_reply_that_outgrew_ollamas_context_is_flagged(serve, engine, sweep):
+def test_a_reply_that_outgrew_ollamas_context_is_an_error(serve, engine, sweep):
     got = sweep(engine(serve(Chat, context=60)), BOTH)
-    assert (got[0, 0].reply.flags, got[0, "unlimited"].reply.flags) == ((), ("context_full",))
+    assert got[0, 0].reply.flags == ()
+    assert "Raise OLLAMA_CONTEXT_LENGTH" in got[0, "unlimited"].error
 
 
 def test_low_ranks_go_first_and_cancelled_jobs_never(serve, engine):

@@ -14,7 +14,7 @@ from pytest_thinkbudget.engine.backends.servers.connect import connect
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-LIMITS = {"thought_limit": 48, "answer_limit": 24, "cut_words": "\nSo:"}
+LIMITS = {"thought_limit": 48, "answer_limit": 24, "cut_words": "\nSo:", "temperature": 0}
 BUDGETS = (0, 1, 3, 8, 21, "unlimited")
 JOBS = [
     job_of(task=str(n), prompt=f"{n * 37} é <think> {'?' * n}", budgets=BUDGETS) for n in range(12)
@@ -72,11 +72,26 @@ def test_a_sweep_equals_the_local_engines(
 
 
 def test_samples_differ_and_repeat(server, engine, sweep):
-    source = engine(server, temperature=5.0, **LIMITS)
+    source = engine(server, **LIMITS | {"temperature": 5.0})
     jobs = [job_of(prompt="?", budgets=(0,), sample=sample) for sample in (0, 1, 2, 1)]
     answers = [delivery.reply.answer for _, delivery in sorted(sweep(source, *jobs).items())]
     assert len(set(answers)) == 3
     assert answers[1] == answers[3]
+
+
+def test_a_sampled_reply_is_the_same_whichever_other_budgets_run(server, engine, sweep):
+    source = engine(server, temperature=20.0, top_k=0, thought_limit=150, answer_limit=12)
+
+    def replies(*budgets):
+        return texts_and_counts(
+            sweep(source, *(job_of(f"{n}?", budgets=budgets) for n in range(12)))
+        )
+
+    together = replies(5, 40, 100, "unlimited")
+    assert together == replies(5) | replies(40) | replies(100) | replies("unlimited")
+    assert replies(40, 100).items() <= together.items()
+    cut = {budget for (_, budget), (*_, spent, _) in together.items() if spent == budget}
+    assert cut == {5, 40, 100}
 
 
 def test_a_sequence_can_fill_the_context_and_is_never_shifted(server):

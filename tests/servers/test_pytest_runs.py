@@ -125,7 +125,9 @@ def test_a_failed_request_is_resumed_and_the_key_is_saved_nowhere(
     monkeypatch.setenv("THINKBUDGET_API_KEY", "made-up-secret-0123456789")
     server = serve(Vllm, key="made-up-secret-0123456789")
     server.faults = ["400"]
-    options = "--budget 11 --think-limit 3 --showlocals --junitxml=junit.xml --log-level=DEBUG"
+    options = (
+        "--budget 11 --think-limit first:3 --showlocals --junitxml=junit.xml --log-level=DEBUG"
+    )
     output = finish(start_run([server], f"{options} --think-out=run"), status=1)
     assert "HTTP 400" in output
     assert len(records(pytester.path / "run")) < 6
@@ -144,11 +146,22 @@ def test_a_chat_server_runs_fallback_and_refuses_a_forced_budget(pytester, serve
     assert "cannot be forced" in refused.communicate(timeout=WAIT_SECONDS)[0]
     assert refused.returncode != 0
 
-    options = "--budget unlimited --think-policy fallback:22 --think-limit 4 --think-out=run"
+    options = "--budget unlimited --think-policy fallback:22 --think-limit first:4 --think-out=run"
     finish(start_run([server], options))
     rows = json.loads((pytester.path / "run" / "summary.json").read_text())["policies"]
     # The replies take 20, 21, 22 and 23 tokens.
     assert {row["accuracy"] for row in rows if row["policy"] == "fallback:22"} == {0.5}
+
+
+def test_a_model_that_cannot_stop_thinking_runs_as_the_refusal_says(pytester, serve, start_run):
+    server = serve(Chat, refuses={"none": "Reasoning is mandatory for this endpoint"})
+    options = "--budget unlimited --think-limit first:2"
+    refusal = " ".join(finish(start_run([server], options), status=4).split())
+    assert "cannot stop thinking" in refusal
+    assert "-k unlimited" in refusal
+    finish(start_run([server], f"{options} -k unlimited --think-out=run"))
+    got = {key: line["hidden_pass"] for key, line in records(pytester.path / "run").items()}
+    assert got == {("10", "unlimited"): True, ("11", "unlimited"): True}
 
 
 def test_ctrl_c_ends_a_run_whose_server_has_stalled(serve, start_run):

@@ -11,7 +11,7 @@ def server(request, serve):
 
 
 def test_budgets_are_forced_exactly_from_one_thought(server, engine, sweep):
-    source = engine(server)
+    source = engine(server, temperature=0)  # A sampled piece is drawn again after a cut inside it.
     got = sweep(source, job_of(prompt="think 30", budgets=(0, 10, 20, 31, "unlimited")))
     replies = [got[0, budget].reply for budget in (0, 10, 20, 31, "unlimited")]
     assert [(r.answer, r.finish, r.think_tokens, r.tokens) for r in replies] == [
@@ -36,7 +36,7 @@ def test_the_server_is_detected(server, engine, ending):
 
 def test_every_sampling_setting_is_sent(server, engine, sweep):
     source = engine(server, temperature=0.7, top_p=0.8, top_k=0)
-    sweep(source, job_of(prompt="think 30", budgets=(10,)))
+    sweep(engine(server, temperature=0), job_of(prompt="think 30", budgets=(10,)))
     greedy, server.bodies = server.bodies, []
     for _ in range(2):
         sweep(source, job_of(prompt="think 30", budgets=(10,), sample=1))
@@ -68,6 +68,38 @@ def test_requests_are_bounded_and_connections_reused(server, engine, sweep):
     sweep(engine(server, parallel=3), *jobs)
     assert 1 < server.most_in_flight <= 3
     assert len(server.connections) < len(jobs)
+
+
+def test_an_sglang_without_token_ids_ends_the_run_and_is_named(serve, engine, sweep):
+    class Old(Sglang):
+        def events(self, body, fault):
+            return super().events(body | {"return_token_ids": False}, fault)
+
+    with pytest.raises(ThinkBudgetError, match=r"ignores return_token_ids.*SGLang to 0\.5\.17"):
+        sweep(engine(serve(Old)), job_of(prompt="?", budgets=(0,)))
+
+
+@pytest.mark.parametrize(
+    ("own", "sent"),
+    [
+        (None, {"enable_thinking": True}),
+        ('{"reasoning_effort": "high"}', {"reasoning_effort": "high"}),
+    ],
+)
+def test_only_the_needed_switch_is_sent_and_an_effort_also_as_a_field(
+    serve, engine, sweep, own, sent
+):
+    asked = []
+
+    class Watched(Vllm):
+        def answer(self, path, body):
+            asked.append(body)
+            return super().answer(path, body)
+
+    sweep(engine(serve(Watched), switches_on=own), job_of(prompt="think 3", budgets=(9,)))
+    last = [body for body in asked if "messages" in body][-1]
+    assert last["chat_template_kwargs"] == sent
+    assert last.get("reasoning_effort") == sent.get("reasoning_effort")
 
 
 def test_a_tokenizer_that_cannot_read_its_own_prompt_is_refused(serve, engine):

@@ -43,6 +43,7 @@ class ChatServer:
         self._endpoints = endpoints
         self._fleet = Fleet(endpoints)
         self.notes = self._fleet.notes
+        self.notes += dict.fromkeys(note for each in endpoints for note in each.sampling_notes())
         self.ledger = ledger
         self._outbox = Outbox(ledger)
         self._parallel = settings.parallel or sum(endpoint.slots for endpoint in endpoints)
@@ -55,7 +56,7 @@ class ChatServer:
                 f"Budget {budget} cannot be forced on {self.info.name}: its server offers only "
                 "chat, with no token ids, so a thought cannot be cut and carried on. Use --budget "
                 f"unlimited, with --think-policy fallback:{budget} for a cap, or serve the model "
-                "with llama-server, vLLM or SGLang."
+                "with llama-server, vLLM or SGLang (0.5.17 or later)."
             )
         for endpoint in self._endpoints:
             if refusal := endpoint.refusal(thinking=budget != 0):

@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-import msgspec
-
 from pytest_thinkbudget.conversations import Message, as_dicts
-from pytest_thinkbudget.engine.backends.servers import failures
+from pytest_thinkbudget.engine.backends.servers import failures, ollama
 from pytest_thinkbudget.engine.backends.servers.chat_stream import (
     ChatStream,
     Chunk,
@@ -18,7 +16,7 @@ from pytest_thinkbudget.engine.backends.servers.chat_stream import (
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
 from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
 from pytest_thinkbudget.engine.jobs import Job, Reply
-from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.engine.settings import Settings, Switches
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 # Hard enough that a model which chooses when to think does so.
@@ -30,24 +28,17 @@ _DEFAULT_SLOTS = 4
 
 # Hosted APIs refuse fields that they do not know, by name. The least needed are left out first.
 _OPTIONAL_FIELDS = (
-    *("chat_template_kwargs", "min_p", "top_k", "presence_penalty", "frequency_penalty", "seed"),
-    *("reasoning_effort", "stream_options", "top_p", "temperature"),
+    *("min_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stream_options"),
+    *("top_p", "temperature"),
 )
-
-
-class _Loaded(msgspec.Struct):
-    name: str
-    context_length: int | None = None
-
-
-class _OllamaStatus(msgspec.Struct):
-    models: list[_Loaded]
+_REMEDY = "serve the model with llama-server, vLLM or SGLang."
 
 
 @dataclass
 class _Mode:
     """What a first request showed with thinking on, or with it off."""
 
+    switches: Switches = field(default_factory=dict)
     left_out: set[str] = field(default_factory=set)
     limit_field: str = "max_tokens"
     opened_by_prompt: bool = False
@@ -64,20 +55,34 @@ class ChatEndpoint:
         self._families = inline_families(settings)
         self._modes = {False: _Mode(), True: _Mode()}
         self._context_tokens: int | None = None
+        self._unmet_sampling: list[str] = []
 
     async def open(self) -> None:
-        await self._try_mode(thinking=False)
-        try:
-            await self._try_mode(thinking=True)
-        except failures.RefusedError as error:
-            self._modes[True].refusal = f"Thinking cannot be switched on. {error} Use --budget 0."
-        self._context_tokens = await self._ollama_context_tokens()
+        for thinking in (True, False):
+            await self._find_switches(thinking=thinking)
+        self._context_tokens = await ollama.context_tokens(self.server, self.model)
+        top_k = self._settings.sampling().top_k
+        self._unmet_sampling = await ollama.unmet_sampling(self.server, self.model, top_k)
+
+    def sampling_notes(self) -> list[str]:
+        """Where the replies are not sampled as the run's settings say."""
+        notes = []
+        refused = {name for mode in self._modes.values() for name in mode.left_out}
+        if names := [name for name in ("temperature", "top_p", "top_k", "seed") if name in refused]:
+            notes.append(f"The API of {self.model} refuses {', '.join(names)}, and uses its own.")
+        if self._unmet_sampling:
+            notes.append(
+                f"Ollama samples {self.model} with its own repeat_penalty (1.1 by default) and "
+                "top_k, which a request cannot set. To sample as this run states, add to its "
+                f"Modelfile: {'; '.join(self._unmet_sampling)}."
+            )
+        return notes
 
     def refusal(self, *, thinking: bool) -> str | None:
         return self._modes[thinking].refusal
 
     async def probe(self) -> None:
-        await self._request(_CHECK, _PROBE_TOKENS, thinking=False)
+        await self._request(_CHECK, _PROBE_TOKENS, thinking=bool(self.refusal(thinking=False)))
 
     async def reply(self, job: Job, *, thinking: bool) -> Reply:
         limit = self._settings.answer_limit
@@ -86,20 +91,25 @@ class ChatEndpoint:
             limit = min(limit, job.total_limit or limit)
         stream, usage = await self.server.retry(lambda: self._request(job, limit, thinking))
         parted = self._part(stream, thinking)
-        has_thought = bool(parted.thought.strip() or usage.think_tokens)
+        has_thought = bool(parted.thought.strip()) or stream.hides_thought
         if has_thought and not thinking:
             raise ThinkBudgetError(self._disobeyed(thinking=False))
         cut_off = stream.finish == "length"
         think_tokens = usage.think_tokens if has_thought else 0
         if has_thought and cut_off and not parted.answer:
             think_tokens = usage.tokens
-        total = usage.prompt_tokens + usage.tokens
+        if self._context_tokens and usage.prompt_tokens + usage.tokens > self._context_tokens:
+            raise ThinkBudgetError(
+                f"The reply outgrew Ollama's context of {self._context_tokens} tokens, so the "
+                "model lost part of its prompt or thought. Raise OLLAMA_CONTEXT_LENGTH or the "
+                "model's num_ctx, or lower --think-thought-limit and --think-answer-limit."
+            )
         flags = {
             "unclosed": has_thought and not cut_off and not parted.answer,
             "no_thought": thinking and not has_thought,
-            "server_sampling": "temperature" in self._modes[thinking].left_out,
-            "context_full": (cut_off and usage.tokens < limit)
-            or total > (self._context_tokens or total),
+            "server_sampling": "temperature" in self._modes[thinking].left_out
+            or bool(self._unmet_sampling),
+            "context_full": cut_off and usage.tokens < limit,
         }
         return Reply(
             answer=self.server.key.hide_in_reply(parted.answer),
@@ -142,13 +152,31 @@ class ChatEndpoint:
             mode.limit_field: limit,
             "stream": True,
             "stream_options": {"include_usage": True},
-            "reasoning_effort": "medium" if thinking else "none",
-            "chat_template_kwargs": {"enable_thinking": thinking, "thinking": thinking},
             **sampling_fields(settings, job.seed(settings), 0),
         }
-        return {name: value for name, value in body.items() if name not in mode.left_out}
+        if taken := sorted(body.keys() & mode.switches.keys()):
+            raise ThinkBudgetError(f"{_flag(thinking)} cannot set {taken[0]}: the run sets it.")
+        return {name: x for name, x in body.items() if name not in mode.left_out} | mode.switches
 
-    async def _try_mode(self, *, thinking: bool) -> None:
+    async def _find_switches(self, *, thinking: bool) -> None:
+        """Keeps the first that the server obeys. Sent together, some contradict each other."""
+        mode, own = self._modes[thinking], self._settings.switches(thinking=thinking)
+        for switches in _usual_switches(thinking) if own is None else [own]:
+            mode.switches = switches
+            try:
+                if await self._thinks(thinking) == thinking:
+                    mode.refusal = None
+                    return
+                mode.refusal = mode.refusal or self._disobeyed(thinking=thinking)
+            except failures.RefusedError as error:
+                # Where no thought was ever seen, the lack of one cannot outweigh a refusal to stop.
+                is_blind = not thinking and self.refusal(thinking=True)
+                is_unknown_field = any(name in error.reason for name in switches)
+                if not error.blames_request or (is_blind and not is_unknown_field):
+                    raise
+                mode.refusal = mode.refusal or self._disobeyed(thinking=thinking, refused=error)
+
+    async def _thinks(self, thinking: bool) -> bool:
         mode = self._modes[thinking]
         while True:
             try:
@@ -159,8 +187,7 @@ class ChatEndpoint:
                     raise
         parted = part(stream, self._families, is_open=None)
         mode.opened_by_prompt = parted.opened_by_prompt
-        if bool(parted.thought.strip() or (stream.usage and stream.usage.think_tokens)) != thinking:
-            mode.refusal = self._disobeyed(thinking=thinking)
+        return bool(parted.thought.strip()) or stream.hides_thought
 
     async def _first_words(self, thinking: bool) -> ChatStream:
         """The start of a reply: up to the first sign of a thought, or all of it."""
@@ -177,26 +204,36 @@ class ChatEndpoint:
             self._checked_usage(stream, _CHECK_TOKENS)
         return stream
 
-    def _disobeyed(self, *, thinking: bool) -> str:
-        remedy = "serve the model with llama-server, vLLM or SGLang."
+    def _disobeyed(self, *, thinking: bool, refused: Exception | None = None) -> str:
         if thinking:
-            return (
-                f"{self.model} at {self.server.url} shows no thought when told to think. Switch "
-                "thinking on in the server, name its markers with --think-open-marker and "
-                f"--think-close-marker, run only --budget 0, or {remedy}"
+            cause = refused or (
+                f"{self.model} at {self.server.url} shows no thought when told to think. Some "
+                "APIs, such as Anthropic's, ignore reasoning_effort."
             )
+            return (
+                f"Thinking cannot be switched on. {cause} Give the API's own fields with "
+                f"{_flag(thinking)}, name the model's markers with --think-open-marker and "
+                f"--think-close-marker, run only --budget 0, or {_REMEDY}"
+            )
+        cause = refused or f"At {self.server.url} it thinks although told not to."
         return (
-            f"{self.model} at {self.server.url} thinks although told not to, so budget 0 cannot "
-            f"be measured. Choose a model whose thinking can be switched off, or {remedy}"
+            f"{self.model} cannot stop thinking, so budget 0 cannot be measured. {cause} Run "
+            "thinking alone with --budget unlimited -k unlimited, give the API's own fields with "
+            f"{_flag(thinking)}, or {_REMEDY}"
         )
 
-    async def _ollama_context_tokens(self) -> int | None:
-        """Past its context, which is small by default, Ollama drops text and says nothing."""
-        try:
-            status = await self.server.ask_once("/api/ps", _OllamaStatus)
-        except failures.RequestError:
-            return None
-        return next((m.context_length for m in status.models if m.name == self.model), None)
+
+def _usual_switches(thinking: bool) -> list[Switches]:
+    return [
+        {"reasoning_effort": "medium" if thinking else "none"},
+        {"chat_template_kwargs": {"enable_thinking": thinking}},
+        {"chat_template_kwargs": {"thinking": thinking}},
+        {},
+    ]
+
+
+def _flag(thinking: bool) -> str:
+    return "--think-switches-on" if thinking else "--think-switches-off"
 
 
 def _adapt(mode: _Mode, reason: str) -> bool:

@@ -11,6 +11,8 @@ from pytest_thinkbudget.engine.settings import Settings
 
 # A stream has at most one event with text for each token, and a few for markers that it adds.
 _SPARE_EVENTS = 16
+# A token is at least a byte, but servers drop control tokens and broken UTF-8 from the text.
+_MOST_TOKENS_PER_BYTE = 4
 
 
 class _Delta(msgspec.Struct):
@@ -75,6 +77,12 @@ class ChatStream:
     @property
     def overran(self) -> bool:
         return self._events_left < 0
+
+    @property
+    def hides_thought(self) -> bool:
+        """The counts show a thought: by name, or as far more tokens than the text can hold."""
+        most = _MOST_TOKENS_PER_BYTE * len(self.content.encode()) + _SPARE_EVENTS
+        return bool(self.usage and (self.usage.think_tokens or self.usage.tokens > most))
 
     def take(self, chunk: Chunk) -> bool:
         self.usage = chunk.usage or self.usage

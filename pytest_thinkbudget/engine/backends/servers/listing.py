@@ -51,6 +51,13 @@ async def read_listing(server: Server, wanted: str | None) -> Listing:
         try:
             listed = await server.ask(prefix + "/models", _LIST_SHAPES)
         except failures.RefusedError as error:
+            if error.status == 401 and server.key.headers():
+                if wanted:
+                    break  # The chat route will judge the key.
+                raise ThinkBudgetError(
+                    f"{error} If the key is right, name the model with --think-served-model: some "
+                    "APIs, such as Anthropic's, take no bearer token for their list of models."
+                ) from None
             if error.status not in (404, 405):
                 raise
         else:

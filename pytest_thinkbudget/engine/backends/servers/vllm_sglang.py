@@ -57,6 +57,7 @@ class Vllm(Dialect):
     kind = "vllm"
     scores_cheaply = True
     version_path = "/version"
+    upgrade = "Upgrade vLLM."
 
     @classmethod
     async def open(cls, listing: Listing, settings: Settings) -> Self:
@@ -71,7 +72,13 @@ class Vllm(Dialect):
         return cls(server, card.id, settings.parallel or _DEFAULT_SLOTS, context_tokens, version)
 
     async def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
-        body = {"model": self.model, "messages": messages, "chat_template_kwargs": switches}
+        body: dict[str, object] = {
+            "model": self.model,
+            "messages": messages,
+            "chat_template_kwargs": switches,
+        }
+        if "reasoning_effort" in switches:  # For gpt-oss, vLLM looks for it only here.
+            body["reasoning_effort"] = switches["reasoning_effort"]
         tokens = (await self.server.ask("/tokenize", Tokens, body)).tokens
         text = await self.detokenize(tokens)  # the template's own BOS token is in it
         if await self.tokenize(text) != tokens:
@@ -112,6 +119,11 @@ class Vllm(Dialect):
         stream = _Stream(max_tokens)
         await self.server.stream_once("/v1/completions", _Chunk, body, stream.take)
         tokens, usage = stream.tokens, stream.usage
+        if not tokens and usage and usage.completion_tokens:
+            raise failures.RequestError(
+                f"The server at {self.server.url} ignores return_token_ids, so budgets cannot be "
+                f"forced on it. {self.upgrade}"
+            )
         if 0 < len(tokens) <= max_tokens:  # the caller names the other faults
             if stream.finish not in ("stop", "length"):
                 raise self.server.fault("broke off its reply")
@@ -128,6 +140,7 @@ class Vllm(Dialect):
 class Sglang(Vllm):
     kind = "sglang"
     version_path = "/server_info"
+    upgrade = "Upgrade SGLang to 0.5.17 or later."
 
 
 class _Stream:

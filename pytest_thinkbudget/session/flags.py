@@ -40,7 +40,7 @@ SINGLE = {
     "style": ("STYLE", "auto (default), native, or prompted for a model with no thinking mode"),
     "open_marker": ("TEXT", "what opens a thought, for a family that is not known"),
     "close_marker": ("TEXT", "what closes it"),
-    "switches_on": ("JSON", "the chat template's keywords with thinking on, if not the family's"),
+    "switches_on": ("JSON", "the template's keywords, or a chat request's fields, to think"),
     "switches_off": ("JSON", "the same with thinking off"),
     "context": ("N", "the most tokens in one sequence (the model's own limit)"),
     "gpu_layers": ("N", "layers on the GPU; -1 is all"),

@@ -207,6 +207,12 @@ class Forcing:
             yield self._deliver(thought, "cut_off", ("context_full",) if count < wanted else ())
 
     def _deliver(self, thought: "_Thought", finish: Finish, flags: tuple[str, ...] = ()) -> Deliver:
+        is_served = self._backend.info.runs_on in ("loopback", "remote")
+        if "context_full" in flags and is_served and not self._settings.context:
+            raise ThinkBudgetError(
+                f"The server's context of {self._context} tokens ended a reply, which says nothing "
+                f"of the model. Raise it there, or accept it with --think-context {self._context}."
+            )
         branch, length = thought.branch, thought.length
         trace = branch.tokens[:length]
         after = branch.tokens[length : -1 if branch.ended else None]

@@ -57,7 +57,9 @@ def test_a_cap_of_the_servers_own_does_not_shorten_a_budget(server, engine, swee
 
 def test_the_servers_context_is_never_overrun(serve, engine, sweep):
     job = job_of(prompt="think 900", budgets=(800, "unlimited"))
-    got = sweep(engine(serve(Sglang, context=500)), job)
+    server = serve(Sglang, context=500)
+    assert "accept it with --think-context 492" in sweep(engine(server), job)[0, "unlimited"].error
+    got = sweep(engine(server, context=492), job)
     assert "too long for the context" in got[0, 800].error
     assert got[0, "unlimited"].reply.flags == ("context_full",)
 

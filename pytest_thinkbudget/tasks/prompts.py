@@ -2,11 +2,32 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 
 CHOICE_FORM = 'End your reply with "The answer is (X)", where X is the letter of your choice.'
 BOXED_FORM = "End your reply with the final answer in \\boxed{}."
 CODE_FORM = "Reply with the whole function in one ```python block."
+
+_LABEL = re.compile(r"(?<!\S)(?:\(([A-Za-z])\)|([A-Za-z])(?:\)|[.:](?=\s)))")
+
+
+def shown_choices(prompt: str) -> tuple[str, ...]:
+    """The last options in a text that are lettered from A. The last one ends with its line."""
+    lists: list[list[re.Match[str]]] = [[]]
+    for label in _LABEL.finditer(prompt):
+        position = LETTERS.index((label[1] or label[2]).upper())
+        if position == 0:
+            lists.append([label])
+        elif position == len(lists[-1]) and label[0].isupper() == lists[-1][0][0].isupper():
+            lists[-1].append(label)
+    labels = next((labels for labels in reversed(lists) if len(labels) > 1), None)
+    if labels is None:
+        return ()
+    texts = [prompt[label.end() : following.start()] for label, following in pairwise(labels)]
+    texts.append(prompt[labels[-1].end() :].lstrip().partition("\n")[0])
+    choices = tuple(map(str.strip, texts))
+    return choices if all(choices) else ()
 
 
 def with_choices(prompt: str, choices: Sequence[str]) -> str:

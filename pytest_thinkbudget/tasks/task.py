@@ -1,6 +1,5 @@
 """A task: what the model is asked, and how its answer is checked."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,12 +9,11 @@ from typing import Any, Literal, get_args
 
 from pytest_thinkbudget.conversations import Conversation, Message, checked_messages
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks import fields
+from pytest_thinkbudget.tasks import fields, golds
 from pytest_thinkbudget.tasks.asserts import check_python, check_test
 from pytest_thinkbudget.tasks.fields import Check as Check
 from pytest_thinkbudget.tasks.hashing import stable_digest
-from pytest_thinkbudget.tasks.numerals import parse_number
-from pytest_thinkbudget.tasks.prompts import with_choices, with_test
+from pytest_thinkbudget.tasks.prompts import shown_choices, with_choices, with_test
 
 Kind = Literal["code", "number", "choice", "math", "text", "custom"]
 KINDS = get_args(Kind)
@@ -83,7 +81,11 @@ class Task:
                 else fields.checked_text("reference", reference),
                 cpu_seconds=fields.checked_cpu_seconds(cpu_seconds),
             )
-            stored["kind"] = _kind(self, kind)
+            is_boxed = golds.is_boxed(self.answer or "")
+            if self.answer is not None and _may_be_worked(self, self.answer, kind):
+                stored["answer"] = golds.final_answer(self.answer)
+            stored["choices"] = self.choices or _choices_in_prompt(self, kind)
+            stored["kind"] = _kind(self, kind or _inferred_kind(self, is_boxed=is_boxed))
             if self.kind == "code":
                 _check_code(self)
             if self.answer is not None:
@@ -130,8 +132,20 @@ def _turns(system: object, given: object, prompt: object) -> dict[str, object]:
     }
 
 
-def _kind(task: Task, given: Kind | None) -> Kind:
-    kind = given or _inferred_kind(task)
+def _may_be_worked(task: Task, answer: str, kind: Kind | None) -> bool:
+    is_one_box = kind == "math" and answer.lstrip("$").startswith("\\boxed")  # the grader reads it
+    return kind != "text" and answer not in task.choices and not is_one_box
+
+
+def _choices_in_prompt(task: Task, kind: Kind | None) -> tuple[str, ...]:
+    letter = golds.LETTER.fullmatch(task.answer or "")
+    if kind == "choice":
+        return shown_choices(task.prompt)
+    choices = shown_choices(task.prompt) if letter and kind is None else ()
+    return choices if letter and letter[1].upper() in LETTERS[: len(choices)] else ()
+
+
+def _kind(task: Task, kind: Kind) -> Kind:
     if kind not in KINDS:
         raise ThinkBudgetError(f"`kind` is {kind!r:.40}. Give one of {', '.join(KINDS)}.")
     if kind == "choice" and not task.choices:
@@ -148,7 +162,7 @@ def _kind(task: Task, given: Kind | None) -> Kind:
     return kind
 
 
-def _inferred_kind(task: Task) -> Kind:
+def _inferred_kind(task: Task, *, is_boxed: bool) -> Kind:
     if task.choices and task.answer is None and not (task.visible or task.hidden):
         raise ThinkBudgetError("it has `choices` but no `answer`. Give the right choice's letter.")
     if task.choices:
@@ -156,8 +170,9 @@ def _inferred_kind(task: Task) -> Kind:
     if task.asserts:
         return "code"
     if task.answer is not None:
-        is_code_number = re.match(r"0\d+$", task.answer)  # 02134 is not 2134
-        return "text" if is_code_number or parse_number(task.answer) is None else "number"
+        if golds.is_number(task.answer):
+            return "number"
+        return "math" if is_boxed or golds.is_formula(task.answer) else "text"
     if task.visible or task.hidden:
         return "custom"
     raise ThinkBudgetError(
@@ -176,30 +191,8 @@ def _check_code(task: Task) -> None:
 
 def _gold(task: Task, answer: str) -> str:
     if task.kind == "choice":
-        return _gold_letter(answer, task.choices)
-    if task.kind != "number":
-        return answer
-    number = parse_number(answer)
-    if number is None:
-        raise ThinkBudgetError(f"`answer` is {answer[:40]!r}. Give a number, as in 1250.5.")
-    return number
-
-
-def _gold_letter(answer: str, choices: tuple[str, ...]) -> str:
-    letters = list(LETTERS[: len(choices)])
-    if (letter := answer.strip("().").upper()) in letters:
-        return letter
-    named = [
-        letter
-        for letter, choice in zip(letters, choices, strict=True)
-        if answer.casefold() == choice.casefold()
-    ]
-    could_be_position = answer in map(str, range(len(choices) + 1))
-    if len(named) == 1 and not could_be_position:
-        return named[0]
-    raise ThinkBudgetError(
-        f"`answer` is {answer[:40]!r}. Give the right choice's letter, A to {letters[-1]}."
-    )
+        return golds.gold_letter(answer, task.choices)
+    return golds.gold_number(answer) if task.kind == "number" else answer
 
 
 def _whole_prompt(task: Task) -> str:

@@ -35,7 +35,7 @@ REJECTIONS = [
 
 
 def graded(reply, **fields):
-    return grade_plain(Task(id=1, prompt="?", **fields), reply)
+    return grade_plain(Task(**{"id": 1, "prompt": "?"} | fields), reply)
 
 
 @pytest.mark.parametrize("statement", STATEMENTS)
@@ -284,6 +284,5 @@ def test_being_unreadable_does_not_depend_on_which_gold_is_missed(words, fields)
 def test_the_shared_misread_replies(shared):
     lines = (shared / "cases" / "replies.jsonl").read_bytes().splitlines()
     cases = [case for case in map(json.loads, lines) if "answer" in case["task"]]
-    cases = [case for case in cases if not case["fault"].startswith("file:")]
     verdicts = [graded(case["reply"], **case["task"]).hidden_pass for case in cases]
     assert verdicts == [case["hidden_pass"] for case in cases] != []

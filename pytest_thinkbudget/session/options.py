@@ -63,7 +63,7 @@ def read_options(config: pytest.Config) -> Options:
         limit=given.value("limit", _limit, stored.limit if stored else None),
         recorded_tasks=_recorded_tasks(settings),
         seconds=given.value("time", _seconds, None),
-        data=given.path("data") or (stored.data if stored else None),
+        data=_data_folder(given.path("data") or (stored.data if stored else None)),
         out=resume or out,
         resumes=bool(resume),
         policies=[policy.spec for policy in policies],
@@ -136,6 +136,14 @@ def _check_thought_limit(budgets: set[Budget], settings: Settings) -> None:
             f"Budget {largest} is more than an unlimited thought gets ({settings.thought_limit} "
             "tokens). Raise --think-thought-limit."
         )
+
+
+def _data_folder(path: str | None) -> str | None:
+    if path and not Path(path).is_dir():
+        raise ThinkBudgetError(
+            f"--think-data: {path} is not a folder. Give the one that holds the benchmark files."
+        )
+    return path
 
 
 def _seconds(text: str) -> float:

@@ -2,17 +2,33 @@
 
 from pathlib import Path
 from types import ModuleType
+from typing import NoReturn
 
 import pytest
 
+from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.session.fixtures import CASE_RUN
 from pytest_thinkbudget.tasks.files import is_task_file, task_file
+
+
+class RefusedFile(pytest.File):
+    """An error raised in the hook itself would hide the rest of the folder."""
+
+    cause = ""
+
+    def collect(self) -> NoReturn:
+        raise self.CollectError(f"{self.cause} If it holds no tasks, rename it or give --ignore.")
 
 
 def collect_task_file(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not is_task_file(path):
         return None
-    suite = task_file(path)
+    try:
+        suite = task_file(path)
+    except ThinkBudgetError as error:
+        refused = RefusedFile.from_parent(parent, path=path)
+        refused.cause = str(error)
+        return refused
 
     @pytest.mark.thinkbudget(tasks=suite)
     def test(request: pytest.FixtureRequest) -> None:

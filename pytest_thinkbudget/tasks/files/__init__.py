@@ -15,13 +15,13 @@ from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite
 
 MAX_FILE_BYTES = 32_000_000
 
-_FILE_NAME = re.compile(r"(?is)(?P<name>.+?)(?P<mark>\.tasks)?\.(?P<form>jsonl|json|ya?ml|csv)")
+_FILE_NAME = re.compile(r"(?is)(?P<name>.+?)(?:\.tasks)?\.(?P<form>jsonl|json|ya?ml|csv)")
+_EDITORS_FILE = re.compile(r"(?is)(?:\.|~\$).*|#.*#|.*(?:~|\.(?:bak|orig|sw[op]|tmp))")
 
 
 def is_task_file(path: Path) -> bool:
-    """True of NAME.tasks.csv and the like, but not of the lock files that editors put beside it."""
-    match = _FILE_NAME.fullmatch(path.name)
-    return bool(match and match["mark"]) and not path.name.startswith((".", "~$"))
+    """True of NAME.tasks.ANYTHING, but not of the locks and backups that editors put beside it."""
+    return ".tasks." in path.name.lower() and not _EDITORS_FILE.fullmatch(path.name)
 
 
 def task_file(path: str | os.PathLike[str]) -> Suite:

@@ -22,9 +22,11 @@ def csv_rows(text: str) -> Iterator[Row]:
     lines_above, delimiter = _find_header(text)
     records = _records(text.split("\n", lines_above)[-1], delimiter, lines_above)
     header_line, header = next(records)
-    names = field_names(header, header_line)
     item_columns = _item_columns(header)
     width = max(position for position, cell in enumerate(header, 1) if cell.strip())
+    items_at = {at for columns in item_columns.values() for at in columns}
+    written = [cell.strip() or f"unnamed {at}" for at, cell in enumerate(header[:width])]
+    names = field_names(("_" if at in items_at else n for at, n in enumerate(written)), header_line)
     for line, cells in records:
         filled = [cell for cell in cells if cell.strip()]
         is_comment = len(filled) == 1 and cells[0].startswith("# ")

@@ -4,7 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
-from pytest_thinkbudget.tasks.files.rows import LineError, Row, plain_name, row_of
+from pytest_thinkbudget.tasks.files.rows import (
+    LineError,
+    Row,
+    plain_name,
+    refuse_shared_fields,
+    row_of,
+)
 
 # Objects become tuples of pairs, so that a repeated key is seen and an object is not a list.
 _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=str, parse_int=str, strict=False)
@@ -31,6 +37,7 @@ class _Reader:
                 raise LineError(line, 'expected a task, as in {"prompt": "...", "answer": 4}.')
             names = [plain_name(name) for name, _ in pairs]
             if "tasks" in names and "prompt" not in names and not closing:
+                refuse_shared_fields(names, line)
                 self._position, self._line = start + 1, line
                 yield from self._wrapped_rows()
             else:

@@ -17,6 +17,11 @@ _OTHER_NAMES = {
     "visible_test": "visible",
     "hidden_tests": "hidden",
 }
+# The last word of a name that describes a task, and so is no part of its question.
+_NOTE = re.compile(
+    r"(?:.*_)?(?:id|idx|index|note|comment|source|url|author|category|subject|topic|type|level"
+    r"|difficulty|tag|split|solution|explanation|rationale|metadata)s?|_.*|unnamed_0|<<"
+)
 
 
 class LineError(Exception):
@@ -54,11 +59,21 @@ def _field_names(written: tuple[str, ...]) -> list[str | None]:
         name = _OTHER_NAMES[name] if _OTHER_NAMES.get(name) in missing else name
         if name in FIELDS and name in names:
             raise ValueError(f"`{name}` is given twice for one task. Keep one.")
-        # A misspelt `visible` would otherwise drop the test in silence.
-        if name not in FIELDS and (meant := difflib.get_close_matches(name[:40], missing, 1, 0.83)):
-            raise ValueError(f"{name[:40]!r} is not a field. Rename it, to `{meant[0]}` if meant.")
+        if name not in FIELDS and not _NOTE.fullmatch(name):
+            meant = difflib.get_close_matches(name[:40], missing, 1, 0.83) or ["prompt"]
+            raise ValueError(
+                f"`{name[:40]}` is not a field, and may be part of the question. Move it into "
+                f"`{meant[0]}`, or begin its name with _ to leave it out."
+            )
         names.append(name if name in FIELDS else None)
     return names
+
+
+def refuse_shared_fields(names: Iterable[str], line: int) -> None:
+    """Beside the list of tasks, a field would reach none of them."""
+    for name in map(plain_name, names):
+        if name != "id" and name in (*FIELDS, "context", "passage", "instruction", "tools"):
+            raise LineError(line, f"`{name}` stands beside `tasks`. Move it into each task.")
 
 
 def row_of(pairs: list[tuple[str, object]], line: int) -> Row:

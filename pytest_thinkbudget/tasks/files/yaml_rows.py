@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 import yaml
 
-from pytest_thinkbudget.tasks.files.rows import LineError, Row, field_names, plain_name
+from pytest_thinkbudget.tasks.files.rows import (
+    LineError,
+    Row,
+    field_names,
+    plain_name,
+    refuse_shared_fields,
+)
 
 MAX_DEPTH = 50
 MAX_ITEMS = 10_000  # in one list or task; aliases can multiply a small file
@@ -54,6 +60,8 @@ def _task_nodes(document: yaml.Node) -> list[yaml.Node]:
         lists = [value for key, value in document.value if plain_name(str(key.value)) == "tasks"]
         if len(lists) > 1:
             raise LineError(_line(lists[1]), "`tasks` is given twice. Join the two lists.")
+        if lists:
+            refuse_shared_fields((str(key.value) for key, _ in document.value), _line(document))
         document = lists[0] if lists else document
     nodes = document.value if isinstance(document, yaml.SequenceNode) else [document]
     return [node for node in nodes if not _is_null(node)]

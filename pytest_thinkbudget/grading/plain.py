@@ -2,13 +2,15 @@
 
 from pytest_thinkbudget.grading.checks import run_check
 from pytest_thinkbudget.grading.choices import read_choice
+from pytest_thinkbudget.grading.json_replies import read_json
 from pytest_thinkbudget.grading.maths import compare_formula
 from pytest_thinkbudget.grading.numbers import read_number
 from pytest_thinkbudget.grading.text import same_text, shortened, text_readings
 from pytest_thinkbudget.grading.verdict import Verdict
+from pytest_thinkbudget.tasks.json_values import schema_fault
 from pytest_thinkbudget.tasks.task import Task
 
-_NOUNS = {"math": "formula", "text": "short answer"}
+_NOUNS = {"math": "formula", "text": "short answer", "json": "JSON value"}
 
 
 def grade_plain(task: Task, answer: str) -> Verdict:
@@ -17,19 +19,19 @@ def grade_plain(task: Task, answer: str) -> Verdict:
     A failure's first line names its kind, and is the same for every task. Details follow it.
     """
     if not answer.strip():
-        visible_pass = False if task.visible else None
+        visible_pass = False if task.has_visible_test else None
         return Verdict(visible_pass=visible_pass, hidden_pass=False, failure="no answer")
     try:
         extracted, is_readable, is_gold = _read(task, answer)
         timed_out = False
     except TimeoutError:
         extracted, is_readable, is_gold, timed_out = None, False, False, True
-    extracted = extracted and shortened(extracted)
 
-    failure = run_check(task.visible, answer, task.cpu_seconds) if callable(task.visible) else None
-    visible_pass = failure is None if task.visible else None
-    unreadable = False
-    if failure is None and (timed_out or (task.answer is not None and not is_gold)):
+    failure = _visible_failure(task, answer, extracted)
+    visible_pass = failure is None if task.has_visible_test else None
+    extracted = extracted and shortened(extracted)
+    unreadable = task.kind == "json" and not is_readable
+    if failure is None and (timed_out or unreadable or (task.answers and not is_gold)):
         unreadable = not is_readable
         failure = _mismatch(task, extracted if is_readable else None, timed_out=timed_out)
     if failure is None and callable(task.hidden):
@@ -44,11 +46,28 @@ def grade_plain(task: Task, answer: str) -> Verdict:
     )
 
 
+def _visible_failure(task: Task, answer: str, extracted: str | None) -> str | None:
+    if callable(task.visible):
+        return run_check(task.visible, answer, task.cpu_seconds)
+    if (schema := task.schema) is None:
+        return None
+    if extracted is None:
+        return _mismatch(task, None, timed_out=False)
+    faults = []
+
+    def fits_schema(text: str) -> bool:  # as a check, since a `pattern` can take without end
+        faults.append(schema_fault(schema, text))
+        return faults[0] is None
+
+    failure = run_check(fits_schema, extracted, task.cpu_seconds)
+    return f"does not fit the schema\n{faults[0]}" if failure and faults else failure
+
+
 def _mismatch(task: Task, read: str | None, *, timed_out: bool) -> str:
     if timed_out:
         return "the formula is too large to compare"
     noun = _NOUNS.get(task.kind, task.kind)
-    expected = f"expected {shortened(task.answer or '')}"
+    expected = f"expected {shortened(' or '.join(task.answers) or noun)}"
     if read is None:
         return f"no single {noun} could be read\n{expected}"
     return f"wrong {noun}\n{expected}, read {read}"
@@ -65,14 +84,17 @@ def _read(task: Task, answer: str) -> tuple[str | None, bool, bool]:
         case "choice":
             extracted = read_choice(answer, task.choices)
         case "math":
-            extracted, is_gold = compare_formula(answer, task.answer)
+            results = [compare_formula(answer, gold) for gold in task.answers or [None]]
+            extracted, is_gold = results[0][0], any(is_equal for _, is_equal in results)
             return extracted, extracted is not None, is_gold
         case "text":
             readings, is_short = text_readings(answer)
-            is_gold = any(same_text(text, task.answer or "") for text in readings)
+            is_gold = any(same_text(text, gold) for text in readings for gold in task.answers)
             return next(iter(readings), None), is_short, is_gold
+        case "json":
+            extracted = read_json(answer)
         case "custom":
             extracted = " ".join(answer.split())
         case "code":
             raise ValueError("Code is graded in the sandbox.")
-    return extracted, extracted is not None, extracted == task.answer
+    return extracted, extracted is not None, extracted in task.answers

@@ -55,6 +55,23 @@ def checked_choices(values: object) -> tuple[str, ...]:
     return tuple([checked_text("choices", value).strip() for value in values])
 
 
+def checked_tags(values: object) -> tuple[str, ...]:
+    items = values if isinstance(values, list | tuple) else [values]
+    tags = tuple(dict.fromkeys(checked_text("tags", item).strip() for item in items))
+    if not all(len(tag) <= MAX_ID_CHARACTERS and tag.isprintable() for tag in tags):
+        raise ThinkBudgetError(
+            f"a tag must be one line of at most {MAX_ID_CHARACTERS} printable characters."
+        )
+    return tags
+
+
+def checked_answers(values: object) -> list[str]:
+    if values is None:
+        return []
+    items = values if isinstance(values, list | tuple) and values else [values]
+    return [checked_text("answer", item).strip() for item in items]
+
+
 def checked_visible(value: object) -> str | Check | None:
     tests = _tests("visible", value)
     return tests if callable(tests) else "\n".join(tests) or None

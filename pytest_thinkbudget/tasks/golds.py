@@ -1,7 +1,7 @@
 """What a gold answer is, from the way it is written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from string import ascii_uppercase as LETTERS
 
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -13,6 +13,7 @@ LETTER = re.compile(r"\(?([A-Za-z])[.)]{0,2}")
 
 _LAST_LINE = re.compile(r"(?<!#)#### ?([^\n#]+)\Z")
 _BOX = re.compile(r"\\(?:boxed|fbox)(?: ?\{| (\w+))")
+_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
 _BRACE = re.compile(r"\\.|[{}]")
 _DELIMITED = re.compile(r"\$\$?[^$]+\$\$?(?:,? ?\$[^$]+\$)*\.?|\\\(.+\\\)|\\\[.+\\\]", re.DOTALL)
 _FUNCTIONS = "sqrt|pi|ln|log|exp|(?:arc)?(?:sin|cos|tan)|sec|csc|cot"
@@ -54,6 +55,15 @@ def _content(gold: str, box: re.Match[str]) -> str:
         if depth == 0:
             return gold[box.end() : brace.start()].strip()
     raise ThinkBudgetError("`answer` has a box that is never closed. Add the }.")
+
+
+def is_json(gold: object) -> bool:
+    """An object, or a list that holds objects or lists."""
+    if isinstance(gold, str):
+        return bool(_JSON.match(gold))
+    if isinstance(gold, list | tuple):
+        return any(isinstance(item, Mapping | list | tuple) for item in gold)
+    return isinstance(gold, Mapping)
 
 
 def is_number(gold: str) -> bool:

@@ -61,6 +61,8 @@ def number_text(match: re.Match[str]) -> str:
 
 def parse_number(text: str) -> str | None:
     """The `number_text` of a text that is one number, with at most a currency or percent sign."""
+    if text.isascii() and text.isdigit() and len(text) < 100:  # most are, and files can be long
+        return str(int(text))
     text = _ACCOUNTING.sub(r"-\1", plain_numerals(text).strip())
     text = f"-{text[:-1]}" if re.fullmatch(r"[\d,]+\.\d+-", text) else text
     text = text.strip("$€£¥ ").removesuffix("%").removeprefix("+").strip()

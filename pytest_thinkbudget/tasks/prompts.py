@@ -46,6 +46,16 @@ def _shows_choice(prompt: str, letter: str, choice: str) -> bool:
 
 def with_test(prompt: str, test: str) -> str:
     """The prompt, with the visible test added unless it shows it."""
-    if "".join(test.split()) in "".join(prompt.split()):
+    if _shows(prompt, test):
         return prompt
     return f"{prompt}\nYour code should pass this test:\n\n{test}\n\n{CODE_FORM}"
+
+
+def with_schema(prompt: str, schema: str, system: str | None) -> str:
+    if _shows(f"{system}{prompt}", schema):
+        return prompt
+    return f"{prompt}\n\nReply with JSON that fits this JSON Schema:\n\n{schema}"
+
+
+def _shows(prompt: str, text: str) -> bool:
+    return "".join(text.split()) in "".join(prompt.split())

@@ -1,11 +1,15 @@
 """Replies for the stub model to choose from. No real model sees them."""
 
 import ast
+import json
+from collections.abc import Iterator
 from fractions import Fraction
+from itertools import islice
 from string import ascii_uppercase as LETTERS
 
 from pytest_thinkbudget.tasks.asserts import MAX_CHECKED_CHARACTERS, parse_python
 from pytest_thinkbudget.tasks.examples import called_function
+from pytest_thinkbudget.tasks.json_values import canonical, schema_fault
 from pytest_thinkbudget.tasks.task import Task
 
 SimulatedAnswers = tuple[str, tuple[str, ...], str | None]
@@ -24,20 +28,45 @@ def simulated_answers(task: Task) -> SimulatedAnswers:
         return task.reference or "Here is an answer.", _NON_ANSWERS, None
     # Beside a gold answer, a reference matters only to a check that wants a certain form.
     reference = task.reference if task.visible or task.hidden else None
+    gold = task.answers[0]
+    if task.kind == "json":
+        return _json_answers(task, gold, reference)
     if task.kind == "choice":
-        form = "The answer is ({})."
-        wrong = [letter for letter in LETTERS[: len(task.choices)] if letter != task.answer][:3]
+        form, wrong = "The answer is ({}).", list(LETTERS[: len(task.choices)])
     elif task.kind == "number":
         form = "The answer is {}."
-        whole = int(Fraction(task.answer))
-        wrong = [str(whole + step) for step in (2, -3, 10)]
+        wrong = [str(int(Fraction(gold)) + step) for step in (2, -3, 10, 7919)]
     elif task.kind == "math":
-        form = "The answer is \\boxed{{{}}}."
-        wrong = [number for number in ("7919", "7927", "7933", "7937") if number != task.answer][:3]
+        form, wrong = "The answer is \\boxed{{{}}}.", ["7919", "7927", "7933", "7937"]
     else:
-        return reference or task.answer, _NON_ANSWERS, None
-    right = reference or form.format(task.answer)
-    return right, tuple(form.format(answer) for answer in wrong), None
+        form, wrong = "{}", list(_NON_ANSWERS)
+    replies = [form.format(answer) for answer in wrong if answer not in task.answers][:3]
+    return reference or form.format(gold), tuple(replies) or _NON_ANSWERS, None
+
+
+def _json_answers(task: Task, gold: str, reference: str | None) -> SimulatedAnswers:
+    form = "```json\n{}\n```".format
+    wrong = [text for text in ('{"unknown": 1}', '["unknown"]', "7919", "null") if text != gold]
+    near = (canonical(json.dumps(value)) for value in islice(_changed(json.loads(gold)), 20))
+    fitting = (text for text in near if task.schema and not schema_fault(task.schema, text))
+    visible_only = next((form(text) for text in fitting if text != gold), None)
+    return reference or form(gold), tuple(map(form, wrong[:3])), visible_only
+
+
+def _changed(value: object) -> Iterator[object]:
+    """The value with one of its parts changed."""
+    match value:
+        case dict():
+            yield from (value | {key: new} for key in value for new in _changed(value[key]))
+        case list():
+            for at, item in enumerate(value):
+                yield from ([*value[:at], new, *value[at + 1 :]] for new in _changed(item))
+        case bool():
+            yield not value
+        case int() | float():
+            yield value + 1
+        case str():
+            yield f"{value}s"
 
 
 def _code_answers(task: Task) -> SimulatedAnswers:

@@ -1,8 +1,9 @@
 """A suite: a named source of tasks, read only when a test needs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from pytest_thinkbudget.tasks.task import Task
 
@@ -11,11 +12,19 @@ from pytest_thinkbudget.tasks.task import Task
 class LoadedSuite:
     tasks: Sequence[Task]
     data_sha256: str | None = None
+    unused: Sequence[str] = ()  # a file's columns and sheets that no task was made from
+    code_page: str | None = None  # as detected, for a file that is not Unicode
+
+
+class Loader(Protocol):
+    def __call__(
+        self, data_folder: Path | None, fields: Mapping[str, str] | None = None
+    ) -> LoadedSuite:
+        """Takes --think-data and --think-fields. May raise SuiteUnavailableError."""
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
-    # Takes the --think-data folder. Raises SuiteUnavailableError where the data cannot be had.
-    load: Callable[[Path | None], LoadedSuite]
+    load: Loader
     default_limit: int | None = None

@@ -13,9 +13,10 @@ from pytest_thinkbudget.tasks import fields, golds
 from pytest_thinkbudget.tasks.asserts import check_python, check_test
 from pytest_thinkbudget.tasks.fields import Check as Check
 from pytest_thinkbudget.tasks.hashing import stable_digest
-from pytest_thinkbudget.tasks.prompts import shown_choices, with_choices, with_test
+from pytest_thinkbudget.tasks.json_values import checked_json, checked_schema, schema_fault
+from pytest_thinkbudget.tasks.prompts import shown_choices, with_choices, with_schema, with_test
 
-Kind = Literal["code", "number", "choice", "math", "text", "custom"]
+Kind = Literal["code", "number", "choice", "math", "text", "json", "custom"]
 KINDS = get_args(Kind)
 
 Scalar = str | int | float | Decimal | Fraction
@@ -33,9 +34,12 @@ class Task:
     system: str | None
     messages: Conversation  # the turns before the prompt
     kind: Kind
-    answer: str | None  # the gold number, letter, formula or text
+    answer: (
+        str | tuple[str, ...] | None
+    )  # the gold number, letter, formula, text or JSON; or several
     choices: tuple[str, ...]
     visible: str | Check | None  # the test that a policy may use; asserts, for code
+    schema: str | None  # the visible test of a JSON answer
     hidden: tuple[str, ...] | Check
     preamble: str  # code that runs before the answer, such as the prompt's helpers
     setup: str  # code that runs after the answer and before the asserts
@@ -43,6 +47,7 @@ class Task:
     signature: str  # the prompt's unfinished function, for an answer that is only a body
     reference: str | None  # a right answer
     cpu_seconds: float | None  # for tests that need more time than the sandbox's default
+    tags: tuple[str, ...]
 
     def __init__(
         self,
@@ -52,9 +57,10 @@ class Task:
         system: str | None = None,
         messages: Sequence[Mapping[str, str] | Message] = (),
         kind: Kind | None = None,
-        answer: Scalar | None = None,
+        answer: Scalar | Sequence[object] | Mapping[str, object] | None = None,
         choices: Sequence[Scalar] = (),
         visible: str | Sequence[str] | Check | None = None,
+        schema: str | Mapping[str, object] | None = None,
         hidden: str | Sequence[str] | Check | None = (),
         preamble: str = "",
         setup: str = "",
@@ -62,15 +68,16 @@ class Task:
         signature: str = "",
         reference: str | None = None,
         cpu_seconds: float | None = None,
+        tags: str | Sequence[str] = (),
     ) -> None:
         stored: dict[str, Any] = vars(self)  # the class is frozen to all but its constructor
         try:
             stored.update(
                 id=fields.checked_task_id(id),
                 **_turns(system, messages, prompt),
-                answer=None if answer is None else fields.checked_text("answer", answer).strip(),
                 choices=fields.checked_choices(choices),
                 visible=fields.checked_visible(visible),
+                schema=None if schema is None else checked_schema(schema),
                 hidden=fields.checked_hidden(hidden),
                 preamble=fields.checked_source("preamble", preamble),
                 setup=fields.checked_source("setup", setup),
@@ -80,16 +87,19 @@ class Task:
                 if reference is None
                 else fields.checked_text("reference", reference),
                 cpu_seconds=fields.checked_cpu_seconds(cpu_seconds),
+                tags=fields.checked_tags(tags),
             )
-            is_boxed = golds.is_boxed(self.answer or "")
-            if self.answer is not None and _may_be_worked(self, self.answer, kind):
-                stored["answer"] = golds.final_answer(self.answer)
+            if kind is None and (self.schema or golds.is_json(answer)):
+                kind = "json"
+            written = _written_answers(answer, kind)
+            answers = [_final_answer(self, each, kind) for each in written]
+            stored["answer"] = _one_or_several(answers)
             stored["choices"] = self.choices or _choices_in_prompt(self, kind)
+            is_boxed = any(map(golds.is_boxed, written))
             stored["kind"] = _kind(self, kind or _inferred_kind(self, is_boxed=is_boxed))
             if self.kind == "code":
                 _check_code(self)
-            if self.answer is not None:
-                stored["answer"] = _gold(self, self.answer)
+            stored["answer"] = _one_or_several([_gold(self, each) for each in answers])
             stored["prompt"] = _whole_prompt(self)
         except ThinkBudgetError as error:
             raise ThinkBudgetError(f"task {str(id)[:40]!r}: {error}") from None
@@ -101,6 +111,15 @@ class Task:
         return (*system, *self.messages, Message("user", self.prompt))
 
     @property
+    def answers(self) -> tuple[str, ...]:
+        """Every answer that is accepted."""
+        return (self.answer,) if isinstance(self.answer, str) else self.answer or ()
+
+    @property
+    def has_visible_test(self) -> bool:
+        return bool(self.visible or self.schema)
+
+    @property
     def asserts(self) -> tuple[str, ...]:
         """The tests that are Python source, the visible one first."""
         visible = (self.visible,) if isinstance(self.visible, str) else ()
@@ -109,9 +128,10 @@ class Task:
 
 def task_hash(task: Task) -> str:
     """Covers all that affects the prompt or the verdict, so that a resumed run sees a change."""
-    apart = ("id", "reference", "system", "messages")  # so that stored runs keep their hashes
+    # Later fields come last, and only if they are set, so that stored runs keep their hashes.
+    apart = ("id", "reference", "tags", "system", "messages", "schema")
     values = [value for name, value in sorted(vars(task).items()) if name not in apart]
-    return stable_digest([*values, *task.conversation[:-1]])
+    return stable_digest([*values, *task.conversation[:-1], *filter(None, [task.schema])])
 
 
 def _turns(system: object, given: object, prompt: object) -> dict[str, object]:
@@ -132,17 +152,33 @@ def _turns(system: object, given: object, prompt: object) -> dict[str, object]:
     }
 
 
-def _may_be_worked(task: Task, answer: str, kind: Kind | None) -> bool:
+def _written_answers(answer: object, kind: Kind | None) -> list[str]:
+    """A list holds the accepted answers, except that in a JSON task it is the answer."""
+    if kind == "json" and answer is not None:
+        return [checked_json("answer", answer)]
+    return fields.checked_answers(answer)
+
+
+def _one_or_several(answers: list[str]) -> str | tuple[str, ...] | None:
+    different = tuple(dict.fromkeys(answers))
+    return different[0] if len(different) == 1 else different or None
+
+
+def _final_answer(task: Task, answer: str, kind: Kind | None) -> str:
     is_one_box = kind == "math" and answer.lstrip("$").startswith("\\boxed")  # the grader reads it
-    return kind != "text" and answer not in task.choices and not is_one_box
+    is_as_meant = kind in ("text", "json") or answer in task.choices or is_one_box
+    return answer if is_as_meant else golds.final_answer(answer)
 
 
 def _choices_in_prompt(task: Task, kind: Kind | None) -> tuple[str, ...]:
-    letter = golds.LETTER.fullmatch(task.answer or "")
     if kind == "choice":
         return shown_choices(task.prompt)
-    choices = shown_choices(task.prompt) if letter and kind is None else ()
-    return choices if letter and letter[1].upper() in LETTERS[: len(choices)] else ()
+    letters = [golds.LETTER.fullmatch(answer) for answer in task.answers]
+    if kind or not letters or not all(letters):
+        return ()
+    choices = shown_choices(task.prompt)
+    are_shown = all(letter and letter[1].upper() in LETTERS[: len(choices)] for letter in letters)
+    return choices if are_shown else ()
 
 
 def _kind(task: Task, kind: Kind) -> Kind:
@@ -155,6 +191,8 @@ def _kind(task: Task, kind: Kind) -> Kind:
         ("`choices`", task.choices and kind != "choice"),
         ("asserts", task.asserts and kind != "code"),
         ("an `answer`", task.answer is not None and kind in ("code", "custom")),
+        ("a `schema`", task.schema and kind != "json"),
+        ("a `visible` beside its `schema`", task.schema and task.visible),
         ("a function as a test", has_function and kind == "code"),
     ):
         if out_of_place:
@@ -170,9 +208,10 @@ def _inferred_kind(task: Task, *, is_boxed: bool) -> Kind:
     if task.asserts:
         return "code"
     if task.answer is not None:
-        if golds.is_number(task.answer):
+        others = [answer for answer in task.answers if not golds.is_number(answer)]
+        if not others:
             return "number"
-        return "math" if is_boxed or golds.is_formula(task.answer) else "text"
+        return "math" if is_boxed or all(map(golds.is_formula, others)) else "text"
     if task.visible or task.hidden:
         return "custom"
     raise ThinkBudgetError(
@@ -190,6 +229,8 @@ def _check_code(task: Task) -> None:
 
 
 def _gold(task: Task, answer: str) -> str:
+    if task.schema and (fault := schema_fault(task.schema, answer)):
+        raise ThinkBudgetError(f"`answer` does not fit `schema` ({fault}). Correct one of them.")
     if task.kind == "choice":
         return golds.gold_letter(answer, task.choices)
     return golds.gold_number(answer) if task.kind == "number" else answer
@@ -198,6 +239,8 @@ def _gold(task: Task, answer: str) -> str:
 def _whole_prompt(task: Task) -> str:
     if task.choices:
         return with_choices(task.prompt, task.choices)
+    if task.schema:
+        return with_schema(task.prompt, task.schema, task.system)
     if isinstance(task.visible, str) and not task.signature:  # a signature has its own examples
         return with_test(task.prompt, task.visible)
     return task.prompt

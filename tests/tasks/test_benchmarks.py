@@ -6,6 +6,7 @@ import gzip
 import os
 
 import pytest
+from arro3.io import read_parquet
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
@@ -102,10 +103,10 @@ def test_ids_order_and_prompts(load):
 
 
 def test_mmlu_pro_takes_its_subjects_in_turn(load, shared):
-    import pyarrow.parquet
-
-    table = pyarrow.parquet.read_table(shared / "datasets" / SUITES["mmlu_pro"][0]).to_pydict()
-    subject_of = dict(zip(table["question_id"], table["category"], strict=True))
+    table = read_parquet(shared / "datasets" / SUITES["mmlu_pro"][0]).read_all()
+    subject_of = dict(
+        zip(table["question_id"].to_pylist(), table["category"].to_pylist(), strict=True)
+    )
     subjects = [subject_of[int(task_id)] for task_id in list(load("mmlu_pro"))[:56]]
     assert [subjects.count(subject) for subject in set(subjects)] == [4] * 14
 

@@ -77,7 +77,7 @@ async def never_awaited(answer):
         ({"answer": 1, "prompt": " "}, "`prompt` is empty"),
         ({"answer": 1, "id": "a\x1b[2J"}, "printable"),
         ({"answer": float("nan")}, "finite number"),
-        ({"answer": [1]}, "finite number"),
+        ({"answer": []}, "finite number"),
         ({"answer": "many", "kind": "number"}, "Give a number"),
         ({"answer": 1, "kind": "sum"}, "Give one of"),
         ({"choices": COLOURS}, "no `answer`"),

@@ -24,7 +24,7 @@ _DAMAGE = (
 
 
 def benchmark(name: str, read_tasks: Callable[[bytes], list[Task]], source: Source) -> Suite:
-    def load(data_folder: Path | None) -> LoadedSuite:
+    def load(data_folder: Path | None, fields: object = None) -> LoadedSuite:
         data = read_source(source, data_folder)
         try:
             tasks = read_tasks(data)

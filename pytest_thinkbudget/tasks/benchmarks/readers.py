@@ -88,19 +88,16 @@ def _boxed_task(task_id: str, question: str, kind: Kind, answer: str) -> Task:
 
 def mmlu_pro_tasks(data: bytes) -> list[Task]:
     """One task of each subject in turn, since the file keeps a subject's tasks together."""
-    import pyarrow
-    import pyarrow.parquet
+    from pytest_thinkbudget.tasks.files.parquet_rows import parquet_rows
 
-    # `answer` and not `answer_index`, which is wrong in one row.
-    columns = ["question_id", "question", "options", "answer", "category"]
-    table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(columns, use_threads=False)
+    rows: list[Row] = [row.values for row in parquet_rows(data)]
     subjects: dict[str, list[Task]] = {}
-    for row in table.to_pylist():
+    for row in rows:
         task = Task(
-            id=f"{row['question_id']:05d}",
+            id=f"{int(row['question_id']):05d}",
             prompt=row["question"].strip(),
             choices=row["options"],
-            answer=row["answer"],
+            answer=row["answer"],  # and not `answer_index`, which is wrong in one row
         )
         subjects.setdefault(row["category"], []).append(task)
     return [task for turn in itertools.zip_longest(*subjects.values()) for task in turn if task]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
+from pytest_thinkbudget.tasks.golds import is_formula, is_number
 from pytest_thinkbudget.tasks.numerals import parse_number
 
 _PUNCTUATED = re.compile(
@@ -16,20 +17,68 @@ _ALMOST_NUMBER = re.compile(
     r"(?i)(?:(?:about|approx\.?|ca\.?|[~≈<>]) ?[-$€£]?\d|-?\d[\d.,]*[ -][a-z]).*"
     r"|n/a|tbd|-?inf(?:inity)?|[-?]"
 )
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF1A)}  # full-width signs and digits
+_PADDED = re.compile(r"0\d{1,3}")  # five digits are a postal code
+_BRACKETED = re.compile(r"\((\d{1,3}(?:,\d{3})*|\d+)(\.\d+)?\)")
+_WITH_UNIT = re.compile(r"(-?[\d.,/]+) \([^\W\d][^()\d]*\)")
+# No word, and more than the digits and dashes of a date.
+_SYMBOLS = re.compile(r"(?!.*[^\W\d_]{3})(?=.*[,_^a-z])(?=.*[-+\d]).+")
 
 
-def refuse_broken_numbers(rows: Sequence[Row]) -> None:
-    """Graded as text, `#DIV/0!` or `about 12` would count every right reply as wrong."""
-    answers = [
+def settle_answers(rows: Sequence[Row]) -> None:
+    _follow_neighbours(_open_answers(rows))
+    _settle_decimals(rows)
+    _refuse_broken_numbers(_open_answers(rows))
+
+
+def _open_answers(rows: Sequence[Row]) -> list[tuple[Row, str]]:
+    """Those whose kind is left to be inferred."""
+    return [
         (row, answer.strip())
         for row in rows
-        if isinstance(answer := row.fields.get("answer"), str)
-        and row.fields.keys().isdisjoint({"kind", "choices"})
+        if isinstance(answer := row.values.get("answer"), str)
+        and row.values.keys().isdisjoint(("kind", "choices", "schema"))
     ]
+
+
+def _follow_neighbours(answers: list[tuple[Row, str]]) -> None:
+    """Among formulas, `-2, 1` is one. Among numbers, `048` is 48 and `(7)` is -7."""
+    others = [(row, answer) for row, answer in answers if not is_number(answer)]
+    texts = [(row, answer) for row, answer in others if not is_formula(answer)]
+    numbers, formulas = len(answers) - len(others), len(others) - len(texts)
+    for row, answer in texts:
+        bracketed = _BRACKETED.fullmatch(answer)
+        if with_unit := _WITH_UNIT.fullmatch(answer):  # 9 (apples)
+            row.values["answer"] = with_unit[1] if is_number(with_unit[1]) else answer
+        elif formulas > len(texts) and _SYMBOLS.fullmatch(answer[:1000]):
+            row.values["kind"] = "math"
+        elif bracketed and formulas and "," in answer:
+            raise LineError(row.line, f"{answer[:40]} may be a pair or a number. Set `kind`.")
+    odd = [(row, number) for row, text in texts if (number := _as_ledgers_write(text))]
+    if numbers and 2 * (numbers + len(odd)) > len(answers):
+        for row, number in odd:
+            if "kind" not in row.values:
+                row.values["answer"] = number
+
+
+def _as_ledgers_write(text: str) -> str | None:
+    """The number that a text is, if it is padded, in full-width digits, or negative by a mark."""
+    if _PADDED.fullmatch(text):
+        return str(int(text))
+    if _BRACKETED.fullmatch(text) or re.fullmatch(r"[\d,]+-", text):
+        return f"-{text.strip('()-')}"
+    narrow = text.translate(_NARROW)
+    return narrow if narrow != text and is_number(narrow) else None
+
+
+def _refuse_broken_numbers(answers: list[tuple[Row, str]]) -> None:
+    """Graded as text, `#DIV/0!` or `about 12` would count every right reply as wrong."""
     texts = [(row, answer) for row, answer in answers if parse_number(answer) is None]
     mostly_numbers = 2 * len(texts) < len(answers)
     for row, answer in texts:
-        if _FAILED_CELL.fullmatch(answer) or (mostly_numbers and _ALMOST_NUMBER.fullmatch(answer)):
+        if _FAILED_CELL.fullmatch(answer) or (
+            mostly_numbers and _ALMOST_NUMBER.fullmatch(answer) and not is_formula(answer)
+        ):
             raise LineError(
                 row.line,
                 f"the answer {answer[:40]!r} is not a plain number. Write the number alone, or "
@@ -37,14 +86,14 @@ def refuse_broken_numbers(rows: Sequence[Row]) -> None:
             )
 
 
-def settle_decimals(rows: Sequence[Row]) -> None:
+def _settle_decimals(rows: Sequence[Row]) -> None:
     """Rewrites answers such as 1.250,5 with a decimal point, and refuses those in doubt."""
     marks = [(row, _possible_marks(row)) for row in rows]
     proven = {mark for _, mark in marks if len(mark) == 1}
     for row, mark in marks:
         if not mark:
             continue
-        answer = str(row.fields["answer"])
+        answer = str(row.values["answer"])
         if not row.may_have_decimal_comma:
             mark = "." if "." in mark and (mark == "." or "," not in proven) else ""
         elif len(mark) > 1:
@@ -56,16 +105,16 @@ def settle_decimals(rows: Sequence[Row]) -> None:
                 "or 1.25, or set `kind` to text.",
             )
         if mark == ",":
-            row.fields["answer"] = answer.translate(_SWAP)
+            row.values["answer"] = answer.translate(_SWAP)
 
 
 def _possible_marks(row: Row) -> str:
     """The decimal marks under which the answer is a number; none if it needs no mark or is text."""
-    answer = row.fields.get("answer")
-    if not isinstance(answer, str) or row.fields.get("kind", "number") != "number":
+    answer = row.values.get("answer")
+    if not isinstance(answer, str) or row.values.get("kind", "number") != "number":
         return ""
     match = _PUNCTUATED.fullmatch(answer[:200].strip())
-    if not match or "choices" in row.fields:
+    if not match or "choices" in row.values or "schema" in row.values:
         return ""
     if _EITHER.fullmatch(match[1]):
         return ".,"

@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from pytest_thinkbudget.tasks.files.rows import (
-    LineError,
-    Row,
-    plain_name,
-    refuse_shared_fields,
-    row_of,
+from pytest_thinkbudget.tasks.files.names import task_list
+from pytest_thinkbudget.tasks.files.rows import Bare, LineError, Row
+from pytest_thinkbudget.tasks.json_values import unique_keys
+
+DECODER = json.JSONDecoder(
+    object_pairs_hook=unique_keys,
+    parse_float=Bare,
+    parse_int=Bare,
+    parse_constant=lambda _: None,  # pandas writes an empty cell as NaN
+    strict=False,
 )
-
-# Objects become tuples of pairs, so that a repeated key is seen and an object is not a list.
-_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=str, parse_int=str, strict=False)
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a]+|(?://|#)[^\n]*)*+")
 
 
@@ -25,33 +26,32 @@ class _Reader:
         self._position = 0
         self._line = 1
 
-    def rows(self, closing: str = "") -> Iterator[Row]:
+    def rows(self, beside: Mapping[str, object], closing: str = "") -> Iterator[Row]:
         while (character := self._next_character()) != closing:
             line, start = self._line, self._position
             if character == "[" and not closing:
                 self._move_to(start + 1)
-                yield from self.rows("]")
+                yield from self.rows(beside, "]")
                 continue
-            pairs = self._value()
-            if not isinstance(pairs, tuple):
+            values = self._value()
+            if not isinstance(values, dict):
                 raise LineError(line, 'expected a task, as in {"prompt": "...", "answer": 4}.')
-            names = [plain_name(name) for name, _ in pairs]
-            if "tasks" in names and "prompt" not in names and not closing:
-                refuse_shared_fields(names, line)
+            if not closing and (key := task_list(values)):
                 self._position, self._line = start + 1, line
-                yield from self._wrapped_rows()
+                del values[key]
+                yield from self._wrapped_rows(key, values)
             else:
-                yield row_of(list(pairs), line)
+                yield Row(line, values, beside)
         self._move_to(self._position + 1)
 
-    def _wrapped_rows(self) -> Iterator[Row]:
+    def _wrapped_rows(self, key: str, beside: Mapping[str, object]) -> Iterator[Row]:
         """The tasks in {"tasks": [...]}, an object that is known to be well formed."""
         while self._next_character() != "}":
-            name = plain_name(str(self._value()))
+            name = self._value()
             self._move_to(self._text.index(":", self._position) + 1)
-            if self._next_character() == "[" and name == "tasks":
+            if self._next_character() == "[" and name == key:
                 self._move_to(self._position + 1)
-                yield from self.rows("]")
+                yield from self.rows(beside, "]")
             else:
                 self._value()
         self._move_to(self._position + 1)
@@ -63,13 +63,15 @@ class _Reader:
 
     def _value(self) -> object:
         try:
-            value, end = _DECODER.raw_decode(self._text, self._position)
+            value, end = DECODER.raw_decode(self._text, self._position)
         except json.JSONDecodeError as error:
             raise LineError(
                 self._line,
                 f"this is not JSON ({error.msg.removesuffix(' at')}, at line {error.lineno}, "
                 f"column {error.colno}). Correct it.",
             ) from None
+        except ValueError as error:
+            raise LineError(self._line, f"{error}. Keep one.") from None
         except RecursionError:
             raise LineError(self._line, "this is nested too deeply to be a task.") from None
         self._move_to(end)
@@ -81,4 +83,4 @@ class _Reader:
 
 
 def json_rows(text: str) -> Iterator[Row]:
-    return _Reader(text).rows()
+    return _Reader(text).rows({})

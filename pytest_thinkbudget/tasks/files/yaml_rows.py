@@ -1,20 +1,17 @@
 """Reads YAML as nodes, so that lines are known and `no`, `011` and `1:30` stay as written."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
 import yaml
 
-from pytest_thinkbudget.tasks.files.rows import (
-    LineError,
-    Row,
-    field_names,
-    plain_name,
-    refuse_shared_fields,
-)
+from pytest_thinkbudget.tasks.files.names import task_list
+from pytest_thinkbudget.tasks.files.rows import Bare, LineError, Row
+from pytest_thinkbudget.tasks.json_values import unique_keys
 
 MAX_DEPTH = 50
-MAX_ITEMS = 10_000  # in one list or task; aliases can multiply a small file
+MAX_ITEMS = 10_000  # in one task; aliases can multiply a small file
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE = "tag:yaml.org,2002:merge"
@@ -30,7 +27,7 @@ def yaml_rows(text: str) -> Iterator[Row]:
     try:
         _refuse_deep_nesting(text)
         for document in yaml.compose_all(text, _LOADER):
-            yield from map(_row, _task_nodes(document))
+            yield from _document_rows(document)
     except yaml.MarkedYAMLError as error:
         raise LineError(
             error.problem_mark.line + 1 if error.problem_mark else 1,
@@ -55,50 +52,58 @@ def _refuse_deep_nesting(text: str) -> None:
             )
 
 
-def _task_nodes(document: yaml.Node) -> list[yaml.Node]:
+def _document_rows(document: yaml.Node) -> Iterator[Row]:
+    beside = {}
     if isinstance(document, yaml.MappingNode):
-        lists = [value for key, value in document.value if plain_name(str(key.value)) == "tasks"]
-        if len(lists) > 1:
-            raise LineError(_line(lists[1]), "`tasks` is given twice. Join the two lists.")
-        if lists:
-            refuse_shared_fields((str(key.value) for key, _ in document.value), _line(document))
-        document = lists[0] if lists else document
-    nodes = document.value if isinstance(document, yaml.SequenceNode) else [document]
-    return [node for node in nodes if not _is_null(node)]
+        parts = _pairs(document, itertools.count())
+        if key := task_list({name: part.value for name, part in parts.items()}):
+            document = parts.pop(key)
+            beside = _values(parts, itertools.count())
+    for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
+        if not _is_null(node):
+            count = itertools.count()
+            yield Row(_line(node), _values(_pairs(node, count), count), beside)
 
 
-def _row(node: yaml.Node) -> Row:
-    return Row(_line(node), {name: _value(value) for name, value in _fields(node).items()})
+def _values(nodes: dict[str, yaml.Node], count: Iterator[int]) -> dict[str, object]:
+    return {name: None if _is_null(node) else _value(node, count) for name, node in nodes.items()}
 
 
-def _fields(node: yaml.Node, *, merged: bool = False) -> dict[str, yaml.Node]:
-    if not isinstance(node, yaml.MappingNode) or len(node.value) > MAX_ITEMS:
+def _pairs(node: yaml.Node, count: Iterator[int], depth: int = 0) -> dict[str, yaml.Node]:
+    if not isinstance(node, yaml.MappingNode):
         raise LineError(_line(node), "expected a task, with `prompt:` and `answer:`.")
-    fields: dict[str, yaml.Node] = {}
-    for shared in (value for key, value in node.value if key.tag == _MERGE):
-        if merged:
-            raise LineError(_line(node), "merged fields cannot merge others. Write them out.")
-        for source in reversed(shared.value) if isinstance(shared, yaml.SequenceNode) else [shared]:
-            fields |= _fields(source, merged=True)
-    own = [(key, value) for key, value in node.value if isinstance(key, yaml.ScalarNode)]
-    names = field_names((key.value for key, _ in own), _line(node))
-    return fields | {name: value for name, (_, value) in zip(names, own, strict=True) if name}
+    merged: dict[str, yaml.Node] = {}
+    own = []
+    for key, value in node.value:
+        _count(node, count, depth)
+        if key.tag == _MERGE:
+            for each in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
+                _count(node, count, depth)
+                merged |= _pairs(each, count, depth + 1)
+        elif isinstance(key, yaml.ScalarNode):
+            own.append((key.value, value))
+        else:
+            raise LineError(_line(key), "expected text. Put it in quotes if it holds [ or {.")
+    try:
+        return merged | unique_keys(own)
+    except ValueError as error:
+        raise LineError(_line(node), f"{error}. Keep one.") from None
 
 
-def _value(node: yaml.Node) -> object:
+def _value(node: yaml.Node, count: Iterator[int], depth: int = 0) -> object:
+    _count(node, count, depth)
     if isinstance(node, yaml.ScalarNode):
-        return None if _is_null(node) else node.value
-    if len(node.value) > MAX_ITEMS:
-        raise LineError(_line(node), f"this list is over the limit of {MAX_ITEMS:,} items.")
+        return node.value if node.style else Bare(node.value)
     if isinstance(node, yaml.SequenceNode):
-        return [_text(item) for item in node.value]
-    return tuple((_text(key), _text(value)) for key, value in node.value)
+        return [_value(item, count, depth + 1) for item in node.value]
+    return {key: _value(item, count, depth + 1) for key, item in _pairs(node, count).items()}
 
 
-def _text(node: yaml.Node) -> str:
-    if not isinstance(node, yaml.ScalarNode):
-        raise LineError(_line(node), "expected text. Put it in quotes if it holds `: ` or `[`.")
-    return str(node.value)
+def _count(node: yaml.Node, count: Iterator[int], depth: int) -> None:
+    if next(count) > MAX_ITEMS or depth > MAX_DEPTH:
+        raise LineError(
+            _line(node), f"this is over the limit of {MAX_ITEMS:,} items, {MAX_DEPTH} deep."
+        )
 
 
 def _is_null(node: yaml.Node) -> bool:

@@ -20,6 +20,7 @@ SINGLE = {
     "time": ("20m", "end at about this time (s, m or h), with the whole tasks so far"),
     "samples": ("N", "replies per task and budget"),
     "data": ("DIR", "a folder of benchmark files, in place of downloads"),
+    "fields": ("FIELD=COLUMN,...", "which columns of task files are which; + joins them"),
     "out": ("DIR", "where the run is written (reports/TIME-MODEL)"),
     "resume": ("DIR", "finish or extend the run in this folder"),
     "live_passes": ("N", "passes of each live policy, in mirrored order with idle checks"),

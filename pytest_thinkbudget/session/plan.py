@@ -21,6 +21,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     recorded_tasks: dict[str, set[str]] | None  # by suite, where the replies come from a file
     seconds: float | None  # for the whole command
     data: str | None
+    fields: dict[str, str]  # the columns of task files, by field
     out: str | None
     resumes: bool
     policies: list[str]

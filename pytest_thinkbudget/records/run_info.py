@@ -16,6 +16,9 @@ class SuiteInfo(msgspec.Struct, kw_only=True):
     data_sha256: str | None = None
     task_hashes: dict[str, str] = {}  # of each selected task's prompt and tests, by id
     skipped: str | None = None  # why the suite did not run
+    kinds: dict[str, int] = {}  # how many of all its tasks are of each kind
+    unused: list[str] = []  # a file's columns and sheets that no task was made from
+    code_page: str | None = None  # as detected, for a file that is not Unicode
 
 
 class SessionInfo(msgspec.Struct, kw_only=True):
@@ -55,6 +58,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     samples: int = 1
     limit: int | str | None = None  # a sample's size, "first:N" or "all"; None is each suite's own
     data: str | None = None  # the folder of benchmark files, if one was given
+    fields: dict[str, str] = {}  # --think-fields
     policies: list[str] = []  # as asked for; empty means the defaults
     cost: str = DEFAULT_COST  # what the recommendation saves
     margin_points: float = DEFAULT_MARGIN_POINTS

@@ -63,7 +63,7 @@ def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Optio
     try:
         return MarkedTasks(
             name or tasks.name,
-            tasks.load(Path(options.data) if options.data else None),
+            tasks.load(Path(options.data) if options.data else None, options.fields),
             None,
             tasks.default_limit,
         )
@@ -180,7 +180,13 @@ def make_plan(
                 f'{suite!r}. Give one marker a name of its own, suite="NAME", or rename one file.'
             )
         if suite not in suites:
-            suites[suite] = SuiteInfo(total_tasks=len(loaded.tasks), data_sha256=loaded.data_sha256)
+            suites[suite] = SuiteInfo(
+                total_tasks=len(loaded.tasks),
+                data_sha256=loaded.data_sha256,
+                kinds=dict(Counter(task.kind for task in loaded.tasks).most_common()),
+                unused=list(loaded.unused),
+                code_page=loaded.code_page,
+            )
         if key[:2] not in planned:
             tasks[key[:2]] = task
             suites[suite].task_hashes[task.id] = task_hash(task)

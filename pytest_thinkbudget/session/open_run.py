@@ -17,7 +17,7 @@ from pytest_thinkbudget.policies.base import join_budgets
 from pytest_thinkbudget.records.folder import RunFolder, check_unused, new_folder
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.records.record import RecordKey
-from pytest_thinkbudget.records.run_info import RunInfo, SessionInfo
+from pytest_thinkbudget.records.run_info import RunInfo, SessionInfo, SuiteInfo
 from pytest_thinkbudget.records.shards import difference, merge_infos
 from pytest_thinkbudget.service import messages
 from pytest_thinkbudget.service.client import Engine
@@ -86,11 +86,7 @@ class OpenRun:
         sampling = f"temperature {used.temperature:g}, top-p {used.top_p:g}, top-k {used.top_k}"
         sampling = f"{sampling}, seed {used.seed}" if used.temperature else "greedy"
         sampling += "; the first sample is greedy" * used.first_is_greedy
-        suites = [
-            f"tasks: {name} "
-            + ("skipped" if suite.skipped else f"{len(suite.task_hashes)} of {suite.total_tasks}")
-            for name, suite in self.plan.suites.items()
-        ]
+        suites = [f"tasks: {name} {_as_read(suite)}" for name, suite in self.plan.suites.items()]
         return [
             f"model: {model.name} ({'; '.join(details)})",
             f"budgets: {budgets}" + f"; {options.samples} samples" * (options.samples > 1),
@@ -178,6 +174,19 @@ class OpenRun:
             for budget in stored.budgets
             for sample in range(stored.samples)
         }
+
+
+def _as_read(suite: SuiteInfo) -> str:
+    if suite.skipped:
+        return "skipped"
+    kinds = [
+        f"{count} {kind}" if len(suite.kinds) > 1 else kind for kind, count in suite.kinds.items()
+    ]
+    return (
+        f"{len(suite.task_hashes)} of {suite.total_tasks}, read as {', '.join(kinds)}"
+        + f"; encoding taken to be {suite.code_page}" * bool(suite.code_page)
+        + f"; not used: {', '.join(suite.unused)}" * bool(suite.unused)
+    )
 
 
 _STORED_OPTIONS = set(Options.__struct_fields__) & set(RunInfo.__struct_fields__) - {"live"}

@@ -44,7 +44,9 @@ def test_html(command, folder):
 
 
 def test_a_saved_rule_scores_its_own_tasks_only_out_of_fold(command, folder):
-    _, out, _ = command("report", folder, "--format=json", f"--out={folder}")
+    _, out, _ = command(
+        "report", folder, "--format=json", f"--out={folder}", "--policy=confident:0,1024"
+    )
     assert (folder / "summary.json").read_text() == out
     assert {"summary.md", "report.html"} <= {path.name for path in folder.iterdir()}
     saved = f"confident:0,1024@{folder / 'confident-s-0-1024.json'}"

@@ -104,7 +104,7 @@ def test_shards_merge_and_an_overlap_counts_once(tmp_path):
     [
         ({"model": ModelInfo(name="m", backend="llama.cpp", sha256="2")}, "model.sha256"),
         ({"model": ModelInfo(name="other", backend="vllm")}, "model.name"),
-        ({"settings": Settings(temperature=1.0)}, "temperature is 0.6 in one and 1.0"),
+        ({"settings": Settings(temperature=1.0)}, "temperature is None in one and 1.0"),
         ({"suites": {"s": SuiteInfo(task_hashes={"t": "y"})}}, "task 't' of suite 's'"),
         ({"format": 99}, "Upgrade pytest-thinkbudget"),
     ],

@@ -221,7 +221,9 @@ def test_a_damaged_journal_costs_only_its_texts(tmp_path, open_page):
 def test_the_settings_show_but_not_where_the_model_is(tmp_path, open_page):
     settings = Settings(model="/home/someone/tiny.gguf", seed=0, top_k=7)
     write_report(write_run(tmp_path, [record()], settings=settings))
-    assert "top_k 7 seed 0" in " ".join(open_page(tmp_path).inner_text("#run").split())
+    assert "top_k 7 first_is_greedy no seed 0" in " ".join(
+        open_page(tmp_path).inner_text("#run").split()
+    )
     assert "someone" not in (tmp_path / "report.html").read_text("utf-8")
 
 

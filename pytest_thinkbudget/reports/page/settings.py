@@ -21,7 +21,7 @@ def setting_groups(info: RunInfo) -> dict[str, dict[str, str]]:
         "Task data, SHA-256": {name: suite.data_sha256 for name, suite in info.suites.items()},
     }
     shown = {
-        title: {name: _text(value) for name, value in group.items() if value not in (None, [])}
+        title: {name: _text(value) for name, value in group.items() if value not in (None, [], {})}
         for title, group in groups.items()
     }
     return {title: group for title, group in shown.items() if group}

@@ -1,12 +1,13 @@
 """Records and run folders made to order, for the tests of everything that reads them."""
 
+import math
 import random
 
 import msgspec
 
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.records.reading import Run
-from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.records.record import GradedProbe, Record
 from pytest_thinkbudget.records.run_info import RunInfo
 
 
@@ -50,6 +51,24 @@ def noisy_sweep(budgets, tasks, samples=1, seed=0, **fields):
                     record(f"{task:03}", budget, right, sample=sample, **signals | fields)
                 )
     return records
+
+
+def probe(at, right, chance, extracted="7", **fields):
+    figures = {"tokens": 5, "mean_logprob": math.log(chance)} | fields
+    return GradedProbe(at=at, hidden_pass=right, extracted=extracted, **figures)
+
+
+def probed_sweep(tasks=40, extracted="7", start=None, **fields):
+    """Each thought of 1,000 tokens is wrong and fairly sure at 100, and right from 400 on."""
+    probes = (
+        probe(100, False, 0.96, "wrong", answer=start),
+        probe(400, True, 0.985, extracted),
+        probe(800, True, 1.0, extracted),
+    )
+    fields = {"visible_pass": None, "extracted": extracted} | fields
+    return sweep({0: tasks // 4}, tasks, **fields) + sweep(
+        {1000: tasks}, tasks, probes=probes, **fields
+    )
 
 
 def info(**fields):

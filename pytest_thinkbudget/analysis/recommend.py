@@ -73,6 +73,25 @@ def recommend(
     )
 
 
+def best_sure(rows: list[PolicyRow], recommended: str | None, summary: Summary) -> str | None:
+    """The recommended threshold, or else the cheapest within the margin, or else the nearest."""
+    sure = [row for row in rows if row.tasks and row.kind == "sure"]
+    if not sure or recommended in (row.policy for row in sure):
+        return recommended if sure else None
+    best = max(row.accuracy or 0.0 for row in rows if row.deployable and not row.caveat)
+
+    def rank(row: PolicyRow) -> tuple[bool, float, float]:
+        shortfall = best - summary.margin_points / 100 - (row.accuracy or 0.0)
+        cost = getattr(row, summary.cost)
+        return (
+            not row.by_default,
+            max(0.0, round(shortfall, 9)),
+            row.tokens if cost is None else cost,
+        )
+
+    return min(sure, key=rank).policy
+
+
 def _no_choice(reason: str) -> Recommendation:
     return Recommendation(outcome="no_choice", reason=reason)
 

@@ -3,6 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -156,6 +157,20 @@ class SuiteReplay:
             table = self._table(policy, tasks)
         return Outcomes(*table.mean(axis=1).T)
 
+    def stops(self, policy: Policy) -> dict[tuple[str, int], int | None]:
+        """By task and sample, the place of the probe that it commits, or None for the reply."""
+        places = {}
+        for task in self.covered(policy):
+            for rotation in range(self.samples):
+                with suppress(NotApplicableError):
+                    chosen, _ = self._run(policy, task, rotation)
+                    places[task, chosen.sample] = chosen.think_tokens if chosen.is_probe else None
+        return places
+
+    def _run(self, policy: Policy, task: str, rotation: int) -> tuple[Attempt, Attempts]:
+        supplier = self._suppliers[task]
+        return run_policy(policy, supplier.fetch, self.samples, rotation, supplier.fetch_probes)
+
     def _table(self, policy: Policy, tasks: Sequence[str]) -> Floats:
         """The figures of Outcomes, by task and rotation. `random` reuses those of others."""
         key = (policy.spec, tuple(tasks))
@@ -168,12 +183,9 @@ class SuiteReplay:
         deciders = task_policies(policy, self.records, self.samples) if learns else {}
         figures: list[float | None] = []
         for task in tasks:
-            supplier, found = self._suppliers[task], self.by_task[task]
-            decider = deciders.get(task, policy)
+            found, decider = self.by_task[task], deciders.get(task, policy)
             for rotation in range(self.samples):
-                committed, bill = run_policy(
-                    decider, supplier.fetch, self.samples, rotation, supplier.fetch_probes
-                )
+                committed, bill = self._run(decider, task, rotation)
                 record = found[committed.budget, committed.sample]
                 if committed.is_probe:
                     record = self._at_probe(record, committed)

@@ -14,7 +14,7 @@ from pytest_thinkbudget.analysis.failures import count_failures
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
 from pytest_thinkbudget.analysis.overthinking import share_after_settled
-from pytest_thinkbudget.analysis.recommend import recommend
+from pytest_thinkbudget.analysis.recommend import best_sure, recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
     answer_kind,
@@ -74,7 +74,8 @@ def summarize(
     """`specs` replace the run's own policies, or the defaults; gates add to them."""
     summary = _header(run, samples, cost, margin_points)
     replays = suite_replays(run.records, summary.samples)
-    asked = _policies(run, specs, [gate.spec for gate in gates], summary)
+    usual, named = _policies(run, specs, [gate.spec for gate in gates], summary)
+    asked = list((usual | named).values())
     budgets = sorted({record.budget for record in run.records}, key=budget_size)
     baselines = [Fixed((budget,)) for budget in budgets]
     policies = {policy.spec: policy for policy in [*baselines, *asked]}
@@ -102,6 +103,10 @@ def summarize(
         pooled = _pool(parts, policies)
         summary.suites.append(pooled.suite)
         _add_rows(summary, pooled, policies, settings)
+    for row in summary.policies:
+        row.by_default = row.policy not in named
+    for suite in summary.suites:
+        suite.best_sure = best_sure(summary.rows(suite.name), suite.recommended, summary)
     summary.gates = check_gates(gates, summary)
     return summary
 
@@ -184,20 +189,22 @@ def _resumable_folder(run: Run) -> str | None:
 
 def _policies(
     run: Run, specs: Sequence[str], also: Sequence[str], summary: Summary
-) -> list[BasePolicy]:
+) -> tuple[dict[str, BasePolicy], dict[str, BasePolicy]]:
+    """The default policies and those that were asked for, each by spec."""
+    usual: list[BasePolicy] = []
     policies = [parse_policy(spec) for spec in specs]
     remembered = [row.policy for row in summary.live]
     if not specs and run.info and run.info.policies:
         remembered = [*run.info.policies, *remembered]
     elif not specs:
-        policies += map(parse_policy, default_specs(run.records, summary.samples))
+        usual += map(parse_policy, default_specs(run.records, summary.samples))
     for spec in dict.fromkeys([] if specs else remembered):
         try:
             policies.append(parse_policy(spec))
         except ThinkBudgetError as error:  # a user's policy or a rule's file may not be here
             summary.notes.append(f"One of the run's policies is left out. {error}")
     policies += map(parse_policy, also)
-    return list({policy.spec: policy for policy in policies}.values())
+    return {each.spec: each for each in usual}, {each.spec: each for each in policies}
 
 
 def _replay_suite(
@@ -218,7 +225,7 @@ def _replay_suite(
     tasks = sorted(shared if usable else ())
     suite.tasks, suite.left_out = len(tasks), len(replay.by_task) - len(tasks)
 
-    suite.kind = answer_kind(replay.records)
+    suite.checked, suite.kind = bool(replay.checked_tasks), answer_kind(replay.records)
     part = _Replayed(suite, obstacles=obstacles)
     part.records = [
         record

@@ -19,6 +19,7 @@ POOLED = "all"  # the suite that pools the others
 CostName = Literal["tokens", "think_tokens", "joules", "seconds"]
 COSTS: tuple[CostName, ...] = get_args(CostName)
 Interval = tuple[float, float]
+AnswerKind = Literal["number", "math", "choice", "text"]
 Finding = Literal["better", "worse", "indistinguishable"]
 
 
@@ -44,6 +45,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     tasks: int = 0
     kind: str = "custom"  # the word that starts a built-in policy's spec
     deployable: bool = True
+    by_default: bool = False  # no user, gate or live run asked for it
     not_applicable: str | None = None
     caveat: str | None = None  # why the replay flatters it; such a policy is never recommended
     accuracy: float | None = None
@@ -119,8 +121,10 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     left_out: int = 0  # tasks that lack a needed record
     total_tasks: int | None = None  # in the whole suite
     skipped: str | None = None
-    kind: Literal["checked", "number", "choice"] | None = None  # as far as the records show
+    checked: bool = False  # some task has a visible test
+    kind: AnswerKind | None = None  # as far as the records show
     best_fixed: str | None = None
+    best_sure: str | None = None  # the threshold that stands for those that nobody asked for
     recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
     thinking: list[ThinkingView] = []
     thought_after_settled: float | None = None  # the share of probed thinking; None without probes

@@ -17,8 +17,10 @@ def csv_text(summary: Summary) -> str:
     """A line per policy and suite. An unknown figure is an empty cell."""
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(_cells(PolicyRow(policy="", suite="")))
-    writer.writerows(map(_inert, _cells(row).values()) for row in summary.policies)
+    settled = {suite.name: suite.thought_after_settled for suite in summary.suites}
+    writer.writerow([*_cells(PolicyRow(policy="", suite="")), "thought_after_settled"])
+    for row in summary.policies:
+        writer.writerow([*map(_inert, _cells(row).values()), settled[row.suite]])
     return stream.getvalue()
 
 

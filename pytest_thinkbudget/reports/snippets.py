@@ -73,11 +73,14 @@ def _shell_word(text: str) -> str:
 def _python(summary: Summary, suite: SuiteSummary, row: PolicyRow) -> Snippet:
     title, spec = "Python", row.policy
     arguments = ["prompt"]
-    if suite.kind == "checked" and row.kind not in ("fixed", "fallback"):
+    if suite.checked and row.kind not in ("fixed", "fallback", "sure"):
         arguments.append("check=my_check")
         title += "; my_check is asserts, or a function of the answer"
-    elif suite.kind in ("number", "choice"):
-        arguments.append(f"kind={suite.kind!r}")
+    elif suite.kind == "choice":
+        arguments.append("kind='choice', choices=my_choices")
+        title += "; my_choices is the list of the question's options"
+    elif suite.kind or row.kind == "sure":
+        arguments.append(f"kind={suite.kind or 'text'!r}")
     if file := rule_file_name(row):
         spec += f"@{file}"
         title += "; `report --out` saves the rule"

@@ -15,8 +15,7 @@ MOST_SENTENCES = 4
 
 
 def terminal_lines(summary: Summary) -> list[str]:
-    shown = {suite.name for suite in summary.shown_suites()}
-    short = sum(row.tasks > 0 and row.suite in shown for row in summary.policies) > MOST_ROWS
+    short = sum(len(_rows(summary, each, False)) for each in summary.shown_suites()) > MOST_ROWS
     details = _details(summary, wide=False, short=short)
     return as_terminal([*_opening(summary), *details, *_recommendations(summary)])
 
@@ -25,6 +24,16 @@ def markdown(summary: Summary) -> str:
     details = _details(summary, wide=True, short=False)
     gates = [gate.line for gate in sorted(summary.gates, key=lambda gate: gate.passed)]
     return as_markdown([*gates, *_opening(summary), *_recommendations(summary), *details])
+
+
+def _rows(summary: Summary, suite: SuiteSummary, wide: bool) -> list[PolicyRow]:
+    """In a terminal, the best of the default thresholds stands for them all."""
+    return [
+        row
+        for row in summary.rows(suite.name)
+        if row.tasks
+        if wide or row.kind != "sure" or not row.by_default or row.policy == suite.best_sure
+    ]
 
 
 def _opening(summary: Summary) -> list[Block]:
@@ -58,7 +67,8 @@ def _details(summary: Summary, wide: bool, short: bool) -> list[Block]:
 
 def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> list[Block]:
     blocks: list[Block] = [_heading(summary, f"{suite.title}: {wording.suite_sentence(suite)}")]
-    rows = [row for row in summary.rows(suite.name) if row.tasks]
+    rows = _rows(summary, suite, wide)
+    hidden = len(_rows(summary, suite, True)) - len(rows)
     if short and len(rows) > MOST_ROWS_IN_SUITE:
         rows = _those_that_matter(rows, suite)
     if rows:
@@ -72,16 +82,20 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
         if short and suite is not summary.shown_suites()[-1]
         else wording.failure_sentences(suite)
     )
-    return [*blocks, *joules, *failures, *_comparisons(rows, suite, short), *set_aside]
+    probes = wording.settled_sentences(suite)
+    if hidden:
+        others = wording.plural(hidden, "other threshold")
+        probes = [" ".join([*probes, f"The report files have {others} of sure."])]
+    return [*blocks, *joules, *probes, *failures, *_comparisons(rows, suite, short), *set_aside]
 
 
 def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[PolicyRow]:
-    """The fixed budgets, the oracle, the advice, and one policy for each point of the frontier."""
+    """The fixed budgets, the oracle, sure, the advice, and a policy for each frontier point."""
     points = {(row.accuracy, row.tokens): row for row in reversed(rows) if row.frontier}
     return [
         row
         for row in rows
-        if row.kind in ("fixed", "oracle")
+        if row.kind in ("fixed", "oracle", "sure")
         or row.policy == suite.recommended
         or row in points.values()
     ]

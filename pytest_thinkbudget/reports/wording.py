@@ -113,6 +113,13 @@ def failure_sentences(suite: SuiteSummary) -> list[str]:
     return [f"Unsolved replies, at all budgets: {', '.join(parts)}."] if parts else []
 
 
+def settled_sentences(suite: SuiteSummary) -> list[str]:
+    if suite.thought_after_settled is None:
+        return []
+    share = percent(suite.thought_after_settled, "%")
+    return [f"By the probes, {share} of the thinking came after the answer was settled."]
+
+
 def joules_sentences(rows: Iterable[LiveRow | PolicyRow]) -> list[str]:
     labels = dict.fromkeys(row.joules_label for row in rows if row.joules_label)
     return [f"Joules are {'; and '.join(labels)}."] if labels else []

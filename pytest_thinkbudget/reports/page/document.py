@@ -16,7 +16,7 @@ from pytest_thinkbudget.reports.page.rendering import render
 from pytest_thinkbudget.reports.page.settings import setting_groups
 from pytest_thinkbudget.reports.snippets import deployment
 
-_SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "grid.js")
+_SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "probes.js", "grid.js")
 
 
 def render_page(run: Run, summary: Summary) -> str:
@@ -42,7 +42,7 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
         summary=summary,
         suites=summary.shown_suites(),
         charts=charts,
-        grid=build_grid(run),
+        grid=build_grid(run, summary),
         settings=setting_groups(run.info) if run.info else {},
         style=_asset("page.css"),
         script=script,

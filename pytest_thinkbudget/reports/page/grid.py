@@ -8,12 +8,14 @@ import msgspec
 from markupsafe import Markup
 
 from pytest_thinkbudget.analysis.summarizing import summary_name
+from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.journal import JOURNAL_NAME, Entry, read_entries
 from pytest_thinkbudget.records.reading import Run
-from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.records.record import Record, probed_thoughts
 from pytest_thinkbudget.reports.page import transcripts
+from pytest_thinkbudget.reports.page.probes import Stop, probability, stops
 from pytest_thinkbudget.reports.page.transcripts import Transcript, TranscriptKey
 
 
@@ -23,7 +25,7 @@ class Grid:
     notes: list[str]
 
 
-def build_grid(run: Run) -> Grid:
+def build_grid(run: Run, summary: Summary) -> Grid:
     found: dict[TranscriptKey, Transcript] = defaultdict(Transcript)
     for record in run.records:
         found[record.suite, record.task, record.sample].add_record(record)
@@ -39,7 +41,7 @@ def build_grid(run: Run) -> Grid:
             "searches only the prompts that are here. "
             f"All texts are in the run's records.jsonl and {JOURNAL_NAME}."
         )
-    data = msgspec.json.encode(_data(ordered)).decode()
+    data = msgspec.json.encode(_data(ordered, stops(run, summary))).decode()
     # Without a "<", nothing in the data can end its script element or open a comment.
     return Grid(Markup(data.replace("<", "\\u003c")), notes)
 
@@ -79,17 +81,30 @@ class _Texts(dict[str, int]):
         return None if text is None else self.setdefault(text, len(self))
 
 
-def _data(ordered: list[tuple[TranscriptKey, Transcript]]) -> dict[str, object]:
+def _data(
+    ordered: list[tuple[TranscriptKey, Transcript]], stopped: dict[TranscriptKey, Stop]
+) -> dict[str, object]:
     budgets = sorted({budget for _, each in ordered for budget in each.records}, key=budget_size)
     columns = {budget: column for column, budget in enumerate(budgets)}
     texts = _Texts()
     tasks: dict[tuple[str, str], list[object]] = defaultdict(list)
-    for (suite, task, _), transcript in ordered:
+    thoughts: dict[tuple[str, str], dict[int, object]] = defaultdict(dict)
+    for (suite, task, sample), transcript in ordered:
+        for key, record in probed_thoughts(transcript.records.values()).items():
+            if not transcript.left_out:
+                probes = [
+                    (each.at, each.hidden_pass, probability(each), texts.number(each.extracted))
+                    for each in record.probes or ()
+                ]
+                thoughts[suite, task][sample] = (columns[record.budget], probes, stopped.get(key))
         for record in transcript.records.values():
             tasks[suite, task].append(_reply(record, columns[record.budget], transcript, texts))
     return {
         "budgets": budgets,
-        "tasks": [(summary_name(suite), task, replies) for (suite, task), replies in tasks.items()],
+        "tasks": [
+            (summary_name(suite), task, replies, thoughts[suite, task])
+            for (suite, task), replies in tasks.items()
+        ],
         "texts": list(texts),
     }
 

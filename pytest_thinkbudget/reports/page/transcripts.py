@@ -10,6 +10,7 @@ from pytest_thinkbudget.records.record import Record
 
 MAX_PAGE_CHARACTERS = 20_000_000
 MAX_TRANSCRIPT_CHARACTERS = 2_000_000  # so that one huge task cannot crowd out the others
+PROBE_CHARACTERS = 24  # what a probe's figures take on the page
 
 TranscriptKey = tuple[str, str, int]  # suite, task and sample
 Ending = Literal["itself", "budget", "limit"]
@@ -41,7 +42,9 @@ class Transcript:
 
     def add_record(self, record: Record) -> None:
         self.records[record.budget] = record
-        for text in filter(None, (record.answer, record.failure, record.extracted)):
+        probed = [probe.extracted for probe in record.probes or ()]
+        self.characters += PROBE_CHARACTERS * len(probed)
+        for text in filter(None, (record.answer, record.failure, record.extracted, *probed)):
             self._hold(text)
 
     def add_entry(self, entry: Entry) -> None:

@@ -27,11 +27,11 @@ function unpackReply(packed) {
   };
 }
 
-const tasks = packedTasks.map(([suite, id, packed]) => {
+const tasks = packedTasks.map(([suite, id, packed, probed]) => {
   const replies = packed.map(unpackReply);
   const cells = budgets.map((_, column) => replies.filter((reply) => reply.column === column));
   const prompt = replies.find((reply) => reply.calls?.length)?.calls[0].prompt ?? "";
-  return { suite, id, replies, cells, prompt };
+  return { suite, id, replies, cells, prompt, probed };
 });
 
 const budgetName = (column) => (budgets[column] === 0 ? "off" : String(budgets[column]));
@@ -144,7 +144,7 @@ function showReply(task, column, sample) {
   const verdict = element("strong", { className: `sign ${reply.outcome}` }, `${sign} ${words}`);
   byId("reply-body").replaceChildren(
     element("p", {}, verdict, ` ${facts(reply)}`),
-    ...textParts(task, reply).filter(Boolean),
+    ...[probesPart(task, reply), ...textParts(task, reply)].filter(Boolean),
   );
   for (const thought of document.querySelectorAll(".thought")) {
     thought.scrollTop = thought.scrollHeight; // to the cut

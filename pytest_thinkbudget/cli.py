@@ -11,7 +11,9 @@ from pathlib import Path
 
 from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.analysis.comparing import compare_runs
-from pytest_thinkbudget.analysis.summary import COSTS, Summary
+from pytest_thinkbudget.analysis.costs import COSTS
+from pytest_thinkbudget.analysis.prices import parse_price
+from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import Run, load_run
@@ -24,6 +26,8 @@ from pytest_thinkbudget.reports.wording import suite_sentence, warnings
 
 UNMET = 1
 BAD_INPUT = 2
+
+_PRICE = "dollars per million prompt and generated tokens"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -74,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add("runs", nargs="+", metavar="RUN_OR_FILE", help="several are merged, as shards of one run")
     add("--format", choices=["table", "markdown", "csv", "json", "html"], default="table")
     add("--cost", help=f"what to save: {', '.join(COSTS)} (default: the run's, or {DEFAULT_COST})")
+    add("--price", metavar="IN,OUT", help=f"{_PRICE} (default: the run's)")
     add(
         "--margin",
         type=float,
@@ -119,6 +124,7 @@ def _report(options: argparse.Namespace) -> int:
         options.policy,
         samples=options.samples,
         cost=options.cost,
+        price=None if options.price is None else parse_price(options.price),
         margin_points=options.margin,
         gates=gates,
     )

@@ -5,12 +5,20 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pytest_thinkbudget.analysis.costs import COSTS, LATENCY_LABEL, NEEDS_PRICE
 from pytest_thinkbudget.analysis.summary import POOLED, GateResult, SuiteSummary, Summary
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
 
 SHARES = ("accuracy", "false_visible_commit", "cut_off", "unreadable")
-AMOUNTS = ("tokens", "think_tokens", "seconds", "joules", "joules_per_token", "joules_per_correct")
+AMOUNTS = (
+    *COSTS,
+    "prompt_tokens",
+    "latency_p50",
+    "latency_p95",
+    "joules_per_token",
+    "joules_per_correct",
+)
 MAX_GATE_CHARACTERS = 1000
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -85,10 +93,18 @@ def _check(gate: Gate, suite: SuiteSummary, summary: Summary) -> tuple[bool, str
     if suite.left_out:
         return False, f"{suite.left_out} of its tasks lack a needed record"
     value: float | None = getattr(row, gate.figure)
+    if gate.figure == "dollars" and summary.price is None:
+        return False, f"there is no price. {NEEDS_PRICE}"
     if value is None:
         return False, f"{gate.figure} was not measured"
-    label = row.joules_label if gate.figure.startswith("joules") else None
-    label = label or ("SIMULATED" if row.simulated else None)
+    label = {
+        "joules": row.joules_label,
+        "seconds": row.seconds_label,
+        "latency": LATENCY_LABEL,
+        "dollars": "estimated from token counts",
+    }.get(gate.figure.partition("_")[0]) or ""
+    if row.simulated and "SIMULATED" not in label:
+        label = f"{label}, SIMULATED".removeprefix(", ")
     # Rounded, so that 85 of 100 meets 0.85 in whatever order it was summed.
     passed = bool(_OPERATORS[gate.operator](round(value, 12), round(gate.bound, 12)))
     return passed, f"{value:.6g} on {row.tasks} tasks" + (f", {label}" if label else "")

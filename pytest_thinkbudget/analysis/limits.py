@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
+from pytest_thinkbudget.analysis.prices import Price, priced
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.engine.settings import Settings
 from pytest_thinkbudget.policies import BasePolicy
@@ -26,6 +27,7 @@ class Limits:
         settings = settings or Settings()
         self._thought, self._answer = settings.thought_limit, settings.answer_limit
         self._calls = max((record.calls for record in records), default=1)
+        self._prompt = max((record.prompt_tokens or 0 for record in records), default=0)
         self._spills = any(record.spilled_tokens for record in records)
         for record in records:  # what was seen is possible, whatever the settings say
             excess = record.tokens // max(record.calls, 1) - self._thinking(record.budget)
@@ -34,15 +36,18 @@ class Limits:
         longest = sorted(records, key=attrgetter("tokens"))[-(len(records) // 10 + 1) :]
         self._per_token = {
             cost: max(((getattr(r, cost) or 0) / max(r.tokens, 1) for r in longest), default=0)
-            for cost in ("joules", "seconds")
+            for cost in ("joules", "seconds", "latency")
         }
 
-    def ceilings(self, policy: BasePolicy) -> dict[str, float]:
+    def ceilings(self, policy: BasePolicy, price: Price | None = None) -> dict[str, float]:
         """For each cost, the policy's bill if every reply to a task ran to its limit."""
         tokens = self._calls * policy.most_tokens(self._thinking, self._answer)
         thinking = self._calls * policy.most_tokens(self._thinking, 0)
+        prompts = float(self._prompt * len(policy.needs))  # no setting bounds a prompt
         return {
             "tokens": tokens,
+            "prompt_tokens": prompts,
+            **priced(prompts, float(tokens), price),
             "think_tokens": tokens if self._spills else thinking,
             **{cost: tokens * rate for cost, rate in self._per_token.items()},
         }

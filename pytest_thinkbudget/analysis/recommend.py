@@ -39,6 +39,8 @@ def recommend(
             unreadable_matters=bool(unreadable.any()),
         )
     margin = summary.margin_points / 100
+    unit = float(costs.mean()) or 1.0  # or a tolerance that suits tokens would swallow dollars
+    costs /= unit
     chosen, cheapest, best = (
         _choose(correct.mean(axis=0), costs.mean(axis=0), within) for within in (margin, 1.0, 0.0)
     )
@@ -68,7 +70,7 @@ def recommend(
         advice,
         accuracy=accuracy,
         accuracy_interval=share_interval(correct[:, chosen], centre=accuracy),
-        cost=float((shares * costs).sum(axis=1).mean()),
+        cost=unit * float((shares * costs).sum(axis=1).mean()),
         stability=float(shares[:, chosen].mean()),
     )
 
@@ -76,18 +78,16 @@ def recommend(
 def best_sure(rows: list[PolicyRow], recommended: str | None, summary: Summary) -> str | None:
     """The recommended threshold, or else the cheapest within the margin, or else the nearest."""
     sure = [row for row in rows if row.tasks and row.kind == "sure"]
-    if not sure or recommended in (row.policy for row in sure):
-        return recommended if sure else None
+    if not sure:
+        return None
+    if any(row.policy == recommended for row in sure):
+        return recommended
     best = max(row.accuracy or 0.0 for row in rows if row.deployable and not row.caveat)
 
     def rank(row: PolicyRow) -> tuple[bool, float, float]:
         shortfall = best - summary.margin_points / 100 - (row.accuracy or 0.0)
-        cost = getattr(row, summary.cost)
-        return (
-            not row.by_default,
-            max(0.0, round(shortfall, 9)),
-            row.tokens if cost is None else cost,
-        )
+        cost = getattr(row, summary.cost) or row.tokens or 0.0
+        return not row.by_default, max(0.0, round(shortfall, 9)), cost
 
     return min(sure, key=rank).policy
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from pytest_thinkbudget.analysis.intervals import Floats
+from pytest_thinkbudget.analysis.prices import Price, priced
 from pytest_thinkbudget.budgets import Budget, budget_size
 from pytest_thinkbudget.engine.jobs import Probe
 from pytest_thinkbudget.policies import (
@@ -47,11 +49,20 @@ class Outcomes(NamedTuple):
     cut_off: Floats
     unreadable: Floats
     unread_mark: Floats  # equal for two policies where they commit the same unreadable answers
+    attempts: Floats
     tokens: Floats
     think_tokens: Floats
+    prompt_tokens: Floats
     joules: Floats
     seconds: Floats
-    attempts: Floats
+    latency: Floats
+    weighted_tokens: Floats
+    dollars: Floats
+    waits: Floats  # a column for each rotation, since a percentile of means would hide slow ones
+
+
+_COLUMNS = Outcomes._fields[: Outcomes._fields.index("latency") + 1]  # the rest follow from these
+_billed = attrgetter(*_COLUMNS[_COLUMNS.index("tokens") :])
 
 
 def pool(parts: Iterable[Outcomes]) -> Outcomes:
@@ -147,7 +158,7 @@ class SuiteReplay:
         # Where every answer is plainly wrong there is nothing to compare, so nothing is missing.
         return not any(plausible(attempt_of(record)) for record in self.records)
 
-    def replay(self, policy: Policy, tasks: Sequence[str]) -> Outcomes:
+    def replay(self, policy: Policy, tasks: Sequence[str], price: Price | None = None) -> Outcomes:
         """Raises NotApplicableError if the policy finds that it cannot work on these records."""
         if isinstance(policy, Random):
             table = self._by_chance(policy.needs, tasks)
@@ -155,7 +166,12 @@ class SuiteReplay:
             table = self._with_hindsight(policy.needs, tasks)
         else:
             table = self._table(policy, tasks)
-        return Outcomes(*table.mean(axis=1).T)
+        means = dict(zip(_COLUMNS, table.mean(axis=1).T, strict=True))
+        waits = table[:, :, _COLUMNS.index("latency")]
+        if isinstance(policy, Random):  # its table blends several climbs, and holds no one wait
+            waits = np.full(waits.shape, np.nan)
+        costs = priced(means["prompt_tokens"], means["tokens"], price)
+        return Outcomes(**means, **costs, waits=waits)
 
     def stops(self, policy: Policy) -> dict[tuple[str, int], int | None]:
         """By task and sample, the place of the probe that it commits, or None for the reply."""
@@ -202,7 +218,7 @@ class SuiteReplay:
         )
 
     def _by_chance(self, budgets: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
-        climbed = self._table(Escalate(budgets), tasks)[:, :, -1]
+        climbed = self._table(Escalate(budgets), tasks)[:, :, _COLUMNS.index("attempts")]
         heights, counts = np.unique(climbed.astype(int), return_counts=True)
         climbs = [(_Climb if top > 1 else Fixed)(budgets[:top]) for top in heights]
         tables = [self._table(climb, tasks) for climb in climbs]
@@ -228,11 +244,8 @@ def _figures(committed: Record, bill: Attempts | Record, attempts: int) -> tuple
         committed.finish == "cut_off",
         unreadable,
         zlib.crc32(ascii(committed.answer or committed.key).encode()) if unreadable else 0,
-        bill.tokens,
-        bill.think_tokens,
-        bill.joules,
-        bill.seconds,
         attempts,
+        *_billed(bill),
     )
 
 

@@ -3,7 +3,9 @@
 import math
 
 import msgspec
+import numpy as np
 
+from pytest_thinkbudget.analysis.costs import SECONDS_LABEL
 from pytest_thinkbudget.analysis.intervals import (
     Floats,
     cost_interval,
@@ -12,7 +14,7 @@ from pytest_thinkbudget.analysis.intervals import (
 )
 from pytest_thinkbudget.analysis.paired import ALPHA, compare_paired, exact_p
 from pytest_thinkbudget.analysis.replay import Outcomes
-from pytest_thinkbudget.analysis.summary import Comparison, CostName, PolicyRow
+from pytest_thinkbudget.analysis.summary import Comparison, PolicyRow
 
 THINKING_OFF = "fixed:0"
 EPSILON = 1e-9  # sums of the same shares in another order differ by less
@@ -41,6 +43,9 @@ def fill_row(
         setattr(row, name, mean(getattr(outcomes, name)))
         setattr(row, f"{name}_interval", cost_interval(getattr(outcomes, name), ceiling))
     row.cut_off, row.unreadable = mean(outcomes.cut_off), mean(outcomes.unreadable)
+    row.seconds_label = None if row.seconds is None else SECONDS_LABEL
+    if not np.isnan(outcomes.waits).any():
+        row.latency_p50, row.latency_p95 = map(float, np.percentile(outcomes.waits, [50, 95]))
     if checked:
         row.false_visible_commit = mean(outcomes.false_visible_commit)
         row.false_visible_commit_interval = share_interval(outcomes.false_visible_commit)
@@ -55,7 +60,7 @@ def fill_row(
         row.joules_per_correct_ratio = ratio(row.joules_per_correct, off_per_correct)
 
 
-def mark_frontier(rows: list[PolicyRow], cost: CostName) -> None:
+def mark_frontier(rows: list[PolicyRow], cost: str) -> None:
     points = [
         (row, row.accuracy, getattr(row, cost))
         for row in rows
@@ -65,8 +70,8 @@ def mark_frontier(rows: list[PolicyRow], cost: CostName) -> None:
     for row, accuracy, price in points:
         row.frontier = not any(
             other_accuracy >= accuracy - EPSILON
-            and other_price <= price + EPSILON
-            and (other_accuracy > accuracy + EPSILON or other_price < price - EPSILON)
+            and other_price <= price * (1 + EPSILON)
+            and (other_accuracy > accuracy + EPSILON or other_price < price * (1 - EPSILON))
             for _, other_accuracy, other_price in points
         )
 

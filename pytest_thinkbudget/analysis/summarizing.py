@@ -8,12 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pytest_thinkbudget.analysis.costs import check_priced, parse_cost
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
 from pytest_thinkbudget.analysis.failures import count_failures
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
 from pytest_thinkbudget.analysis.overthinking import share_after_settled
+from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.analysis.recommend import best_sure, recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
@@ -29,13 +31,12 @@ from pytest_thinkbudget.analysis.rows import (
     mark_frontier,
 )
 from pytest_thinkbudget.analysis.summary import (
-    COSTS,
     POOLED,
-    CostName,
     PolicyRow,
     SuiteSummary,
     Summary,
 )
+from pytest_thinkbudget.analysis.tags import tag_rows
 from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, Settings
@@ -52,11 +53,13 @@ _SEPARATE_THOUGHTS = (
 
 
 @dataclass
-class _Replayed:
+class Replayed:
     """One suite's policies, on the tasks that all of them can be replayed on."""
 
     suite: SuiteSummary
+    tasks: list[str] = field(default_factory=list)  # in the outcomes' order; a pool lists none
     records: list[Record] = field(default_factory=list)  # of those tasks
+    named: set[str] = field(default_factory=set)  # the policies that somebody asked for
     outcomes: dict[str, Outcomes] = field(default_factory=dict)
     obstacles: dict[str, str] = field(default_factory=dict)
     caveats: dict[str, str] = field(default_factory=dict)
@@ -68,18 +71,46 @@ def summarize(
     *,
     samples: int | None = None,
     cost: str | None = None,
+    price: Price | None = None,
     margin_points: float | None = None,
     gates: Sequence[Gate] = (),
 ) -> Summary:
     """`specs` replace the run's own policies, or the defaults; gates add to them."""
-    summary = _header(run, samples, cost, margin_points)
+    summary = summary_header(run, samples, cost, price, margin_points)
+    parts, policies = replay_run(run, summary, specs, [gate.spec for gate in gates])
+    settings = known_settings(run.info)
+    if parts and not settings:
+        summary.notes.append(ASSUMED_LIMITS)
+    for part in parts:
+        suite = part.suite
+        _add_rows(summary, part, policies, settings)
+        suite.recommendation = recommend(summary.rows(suite.name), part.outcomes, summary)
+        shown = filter(None, (suite.recommended, THINKING_OFF, suite.best_fixed))
+        correct = {spec: part.outcomes[spec].correct for spec in shown if spec in part.outcomes}
+        suite.tags = tag_rows(part.records, part.tasks, correct)
+    if len(parts) == 1:  # the pool is that suite over again
+        only = parts[0].suite
+        summary.suites.append(replace(only, name=POOLED, recommendation=None, tags=[]))
+        summary.policies += [replace(row, suite=POOLED) for row in summary.rows(only.name)]
+    elif parts:
+        pooled = pool_suites(parts, policies)
+        summary.suites.append(pooled.suite)
+        _add_rows(summary, pooled, policies, settings)
+    for suite in summary.suites:
+        suite.best_sure = best_sure(summary.rows(suite.name), suite.recommended, summary)
+    summary.gates = check_gates(gates, summary)
+    return summary
+
+
+def replay_run(
+    run: Run, summary: Summary, specs: Sequence[str], also: Sequence[str] = ()
+) -> tuple[list[Replayed], dict[str, BasePolicy]]:
+    """Each suite that has records, and every policy by spec. The summary gains suites and notes."""
     replays = suite_replays(run.records, summary.samples)
-    usual, named = _policies(run, specs, [gate.spec for gate in gates], summary)
-    asked = list((usual | named).values())
+    usual, named = _policies(run, specs, also, summary)
+    asked = usual | named
     budgets = sorted({record.budget for record in run.records}, key=budget_size)
     baselines = [Fixed((budget,)) for budget in budgets]
-    policies = {policy.spec: policy for policy in [*baselines, *asked]}
-
     known = run.info.suites if run.info else {}
     parts = []
     for name in sorted({*replays, *known}):
@@ -88,27 +119,9 @@ def summarize(
             suite.total_tasks, suite.skipped = known[name].total_tasks or None, known[name].skipped
         summary.suites.append(suite)
         if name in replays:
-            parts.append(_replay_suite(suite, replays[name], asked, baselines, summary.notes))
-    settings = known_settings(run.info)
-    if parts and not settings:
-        summary.notes.append(ASSUMED_LIMITS)
-    for part in parts:
-        _add_rows(summary, part, policies, settings)
-        part.suite.recommendation = recommend(summary.rows(part.suite.name), part.outcomes, summary)
-    if len(parts) == 1:  # the pool is that suite over again
-        only = parts[0].suite
-        summary.suites.append(replace(only, name=POOLED, recommendation=None))
-        summary.policies += [replace(row, suite=POOLED) for row in summary.rows(only.name)]
-    elif parts:
-        pooled = _pool(parts, policies)
-        summary.suites.append(pooled.suite)
-        _add_rows(summary, pooled, policies, settings)
-    for row in summary.policies:
-        row.by_default = row.policy not in named
-    for suite in summary.suites:
-        suite.best_sure = best_sure(summary.rows(suite.name), suite.recommended, summary)
-    summary.gates = check_gates(gates, summary)
-    return summary
+            parts.append(_replay_suite(suite, replays[name], [*asked.values()], baselines, summary))
+            parts[-1].named = set(named)
+    return parts, {policy.spec: policy for policy in baselines} | asked
 
 
 def summary_name(suite: str) -> str:
@@ -139,19 +152,26 @@ def why_incomplete(run: Run) -> str | None:
     return "a file stops in mid-record" if run.torn else None
 
 
-def parse_cost(text: str) -> CostName:
-    for name in COSTS:
-        if name == text.strip().replace("-", "_"):
-            return name
-    raise ThinkBudgetError(f"{text[:40]!r} is not a cost. Choose one of {', '.join(COSTS)}.")
-
-
-def _header(run: Run, samples: int | None, cost: str | None, margin: float | None) -> Summary:
+def summary_header(
+    run: Run, samples: int | None, cost: str | None, price: Price | None, margin: float | None
+) -> Summary:
     info = run.info
     if margin is None:
         margin = info.margin_points if info else DEFAULT_MARGIN_POINTS
     if not 0 <= margin <= 100:
         raise ThinkBudgetError(f"{margin} is not a margin. Give points of accuracy, from 0 to 100.")
+    cost = parse_cost(cost or (info.cost if info else DEFAULT_COST))
+    price = price or (info.price if info else None)
+    check_priced(cost, price)
+    notes = [*run.notes, *record_notes(run.records)]
+    uncounted = sum(record.prompt_tokens is None for record in run.records)
+    if cost == "weighted_tokens" and uncounted:  # to count some prompts would favour the others
+        cost = "tokens"
+        if uncounted < len(run.records):
+            notes.append(
+                f"{uncounted} of {len(run.records)} replies have no count of prompt tokens, so "
+                "the cost is generated tokens alone."
+            )
     basis, batch = joules_source(run.records)
     usual = Settings()
     used = info.settings if info else usual
@@ -165,7 +185,8 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
             if getattr(used, name) != getattr(usual, name)
         },
         simulated=bool(info and info.model.simulated) or any(r.simulated for r in run.records),
-        cost=parse_cost(cost or (info.cost if info else DEFAULT_COST)),
+        cost=cost,
+        price=price,
         margin_points=margin,
         samples=samples_of(run, samples),
         records=len(run.records),
@@ -173,7 +194,7 @@ def _header(run: Run, samples: int | None, cost: str | None, margin: float | Non
         joules_basis=basis,
         batch=batch,
         busy_records=sum(record.busy for record in run.records),
-        notes=[*run.notes, *record_notes(run.records)],
+        notes=notes,
         live=live_rows(info.live) if info else [],
         sessions=info.sessions if info else [],
     )
@@ -212,8 +233,8 @@ def _replay_suite(
     replay: SuiteReplay,
     asked: list[BasePolicy],
     baselines: Sequence[BasePolicy],
-    notes: list[str],
-) -> _Replayed:
+    summary: Summary,
+) -> Replayed:
     obstacles = {policy.spec: why for policy in asked if (why := replay.obstacle(policy))}
     usable = {policy.spec: policy for policy in asked if policy.spec not in obstacles}
     shared = set(replay.by_task).intersection(*map(replay.covered, usable.values()))
@@ -226,7 +247,7 @@ def _replay_suite(
     suite.tasks, suite.left_out = len(tasks), len(replay.by_task) - len(tasks)
 
     suite.checked, suite.kind = bool(replay.checked_tasks), answer_kind(replay.records)
-    part = _Replayed(suite, obstacles=obstacles)
+    part = Replayed(suite, tasks, obstacles=obstacles)
     part.records = [
         record
         for task in tasks
@@ -235,7 +256,7 @@ def _replay_suite(
     ]
     for spec, policy in usable.items():
         try:
-            part.outcomes[spec] = replay.replay(policy, tasks)
+            part.outcomes[spec] = replay.replay(policy, tasks, summary.price)
         except NotApplicableError as error:
             obstacles[spec] = str(error)
     carrying = [spec for spec in part.outcomes if carries_thought_on(usable[spec])]
@@ -243,15 +264,15 @@ def _replay_suite(
         part.caveats = dict.fromkeys(carrying, _SEPARATE_THOUGHTS)
     unchecked = len(shared - replay.checked_tasks)
     if unchecked and any(each.relies_on == "visible" for each in usable.values()):
-        notes.append(
+        summary.notes.append(
             f"{unchecked} of {suite.tasks} tasks in {suite.name} have no visible test, so "
             "escalation climbs to its last budget on them."
         )
     return part
 
 
-def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
-    pooled = _Replayed(SuiteSummary(name=POOLED))
+def pool_suites(parts: list[Replayed], policies: Iterable[str]) -> Replayed:
+    pooled = Replayed(SuiteSummary(name=POOLED), named=parts[0].named)
     pooled.suite.tasks = sum(part.suite.tasks for part in parts)
     pooled.suite.left_out = sum(part.suite.left_out for part in parts)
     pooled.records = [record for part in parts for record in part.records]
@@ -265,9 +286,9 @@ def _pool(parts: list[_Replayed], policies: Iterable[str]) -> _Replayed:
     return pooled
 
 
-def _add_rows(
-    summary: Summary, part: _Replayed, policies: dict[str, BasePolicy], settings: Settings | None
-) -> None:
+def policy_rows(
+    summary: Summary, part: Replayed, policies: dict[str, BasePolicy], settings: Settings | None
+) -> list[PolicyRow]:
     checked = any(record.visible_pass is not None for record in part.records)
     label, limits = replayed_label(part.records), Limits(part.records, settings)
     off = part.outcomes.get(THINKING_OFF)
@@ -278,15 +299,23 @@ def _add_rows(
             suite=part.suite.name,
             kind=policy.kind,
             deployable=policy.deployable,
+            by_default=spec not in part.named,
             not_applicable=part.obstacles.get(spec),
             caveat=part.caveats.get(spec),
             simulated=summary.simulated,
         )
         if spec in part.outcomes:
-            fill_row(row, part.outcomes[spec], off, limits.ceilings(policy), checked)
+            fill_row(row, part.outcomes[spec], off, limits.ceilings(policy, summary.price), checked)
             row.joules_label = None if row.joules is None else label
         if row.tasks or row.not_applicable:
             rows.append(row)
+    return rows
+
+
+def _add_rows(
+    summary: Summary, part: Replayed, policies: dict[str, BasePolicy], settings: Settings | None
+) -> None:
+    rows = policy_rows(summary, part, policies, settings)
     mark_frontier(rows, summary.cost)
     part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
     part.suite.thinking = thinking_views(part.records)

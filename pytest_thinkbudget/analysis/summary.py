@@ -4,20 +4,18 @@ Shares are from 0 to 1, counts and costs are means per task, intervals are 95% o
 figure that is unknown is None.
 """
 
-from typing import Literal, get_args
+from typing import Literal
 
 import msgspec
 
+from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
+from pytest_thinkbudget.defaults import DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis
 from pytest_thinkbudget.records.run_info import SessionInfo
 
 POOLED = "all"  # the suite that pools the others
 
-# What a recommendation saves. Each is a field of PolicyRow, with another named NAME_interval.
-CostName = Literal["tokens", "think_tokens", "joules", "seconds"]
-COSTS: tuple[CostName, ...] = get_args(CostName)
 Interval = tuple[float, float]
 AnswerKind = Literal["number", "math", "choice", "text"]
 Finding = Literal["better", "worse", "indistinguishable"]
@@ -52,15 +50,26 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     accuracy_interval: Interval | None = None
     think_tokens: float | None = None
     think_tokens_interval: Interval | None = None
-    tokens: float | None = None
+    tokens: float | None = None  # generated
     tokens_interval: Interval | None = None
     tokens_ratio: float | None = None  # to thinking off
+    prompt_tokens: float | None = None
+    prompt_tokens_interval: Interval | None = None
+    weighted_tokens: float | None = None
+    weighted_tokens_interval: Interval | None = None
+    dollars: float | None = None
+    dollars_interval: Interval | None = None
     cut_off: float | None = None  # tasks whose committed reply was ended by a length limit
     unreadable: float | None = None  # unsolved because no answer could be read from that reply
     false_visible_commit: float | None = None
     false_visible_commit_interval: Interval | None = None
     seconds: float | None = None
     seconds_interval: Interval | None = None
+    seconds_label: str | None = None
+    latency: float | None = None  # seconds of waiting, for all of a task's attempts in turn
+    latency_interval: Interval | None = None
+    latency_p50: float | None = None  # these two are over every task and rotation
+    latency_p95: float | None = None
     joules: float | None = None
     joules_interval: Interval | None = None
     joules_per_token: float | None = None
@@ -115,6 +124,15 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     example: str | None  # the commonest thing that their records say
 
 
+class TagRow(msgspec.Struct, frozen=True, kw_only=True):
+    """The tasks that have one tag. Both figures are by policy."""
+
+    tag: str | None  # None for the tasks that have no tag
+    tasks: int
+    accuracy: dict[str, float]
+    accuracy_interval: dict[str, Interval]
+
+
 class SuiteSummary(msgspec.Struct, kw_only=True):
     name: str
     tasks: int = 0  # those on which the policies are compared
@@ -129,6 +147,7 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     thinking: list[ThinkingView] = []
     thought_after_settled: float | None = None  # the share of probed thinking; None without probes
     failures: list[Failure] = []  # the commonest first
+    tags: list[TagRow] = []  # the largest first
 
     @property
     def title(self) -> str:
@@ -175,7 +194,8 @@ class Summary(msgspec.Struct, kw_only=True):
     family: str | None = None  # whose thinking markers the model uses, or "prompted"
     settings: dict[str, object] = {}  # those that shape replies and are not at their default
     simulated: bool = False
-    cost: CostName = DEFAULT_COST
+    cost: str = "tokens"  # the figure of a row that the frontier and the advice go by
+    price: Price | None = None
     margin_points: float = DEFAULT_MARGIN_POINTS
     samples: int = 1
     records: int = 0

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.summary import PolicyRow, Recommendation, SuiteSummary, Summary
 from pytest_thinkbudget.reports.snippets import Snippet, resuming
 from pytest_thinkbudget.reports.wording import (
-    COST_WORDS,
-    amount,
-    count,
+    cost_amount,
     percent,
     percent_range,
     plural,
@@ -93,6 +92,5 @@ def _figures(summary: Summary, row: PolicyRow) -> str:
 
 
 def _cost(summary: Summary, value: float | None, row: PolicyRow) -> str:
-    number = count(value) if summary.cost.endswith("tokens") else amount(value)
     label = f" ({row.joules_label})" if summary.cost == "joules" else ""
-    return f"{number} {COST_WORDS[summary.cost]}{label} a task"
+    return f"{cost_amount(summary.cost, value)} {COSTS[summary.cost].words}{label} a task"

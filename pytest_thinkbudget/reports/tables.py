@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
-from pytest_thinkbudget.analysis.summary import LiveRow, PolicyRow, SuiteSummary, Summary
+from pytest_thinkbudget.analysis.costs import COSTS
+from pytest_thinkbudget.analysis.rows import THINKING_OFF
+from pytest_thinkbudget.analysis.summary import Interval, LiveRow, PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports.blocks import Table
 from pytest_thinkbudget.reports.wording import (
     UNKNOWN,
     amount,
     amount_range,
+    choice_label,
+    cost_amount,
     count,
     p_value,
     percent,
@@ -15,12 +19,15 @@ from pytest_thinkbudget.reports.wording import (
     times,
 )
 
+COST_TABLE_COSTS = ("dollars", "seconds", "latency")  # those of its columns that need explaining
+MOST_NARROW_COLUMNS = 9
+MOST_TAGS = 200  # in a file's table
 _VERDICT_SIGNS = {"better": "+", "worse": "-", "indistinguishable": "="}
 
 
-def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, wide: bool) -> Table:
+def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, cost: str, wide: bool) -> Table:
     """Deployable policies come first, and the baselines apart, below them."""
-    cells = [_policy_cells(row, rows, best_fixed, wide) for row in rows]
+    cells = [_policy_cells(row, rows, best_fixed, cost, wide) for row in rows]
     body = [list(each.values()) for each, row in zip(cells, rows, strict=True) if row.deployable]
     apart = [list(each.values()) for each, r in zip(cells, rows, strict=True) if not r.deployable]
     if apart:
@@ -29,17 +36,19 @@ def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, wide: bool) 
 
 
 def _policy_cells(
-    row: PolicyRow, rows: Sequence[PolicyRow], best: str | None, wide: bool
+    row: PolicyRow, rows: Sequence[PolicyRow], best: str | None, cost: str, wide: bool
 ) -> dict[str, str]:
     decimals = 2 if wide else 0
     cells = {
         "policy": row.policy + (" *" if row.frontier else ""),
-        "accuracy %\n(95%)": f"{percent(row.accuracy)} ({percent_range(row.accuracy_interval)})",
-        "think\ntokens": count(row.think_tokens, decimals),
-        "all\ntokens": count(row.tokens, decimals),
-        "cut\noff %": percent(row.cut_off),
-        "false\npass %": percent(row.false_visible_commit),
+        "accuracy %\n(95%)": share(row.accuracy, row.accuracy_interval),
     }
+    for name in ("think_tokens", "tokens", cost):
+        cells[COSTS[name].header] = cost_amount(name, getattr(row, name), decimals)
+    if wide or any(each.cut_off for each in rows):
+        cells["cut\noff %"] = percent(row.cut_off)
+    if wide or any(each.false_visible_commit is not None for each in rows):
+        cells["false\npass %"] = percent(row.false_visible_commit)
     if wide and row.false_visible_commit is not None:
         cells["false\npass %"] += f" ({percent_range(row.false_visible_commit_interval)})"
     if any(each.unreadable for each in rows):
@@ -59,19 +68,55 @@ def _policy_cells(
     return cells
 
 
-def cost_table(rows: Sequence[PolicyRow]) -> Table:
+def cost_table(rows: Sequence[PolicyRow], wide: bool) -> Table:
+    def amounts(*names: str) -> dict[str, list[str]]:
+        return {COSTS[name].header: [amount(getattr(row, name)) for row in rows] for name in names}
+
     columns = {
         "policy": [row.policy for row in rows],
         "all tokens\n(95%)": [amount_range(row.tokens_interval) for row in rows],
         "against\noff": [times(row.tokens_ratio) for row in rows],
-        "s per\ntask": [amount(row.seconds) for row in rows],
-        "J per\ntask": [amount(row.joules) for row in rows],
+        "prompt\ntokens": [count(row.prompt_tokens) for row in rows],
+        **amounts("dollars", "seconds"),
+        "wait s\np50": [amount(row.latency_p50) for row in rows],
+        "wait s\np95": [amount(row.latency_p95) for row in rows],
+        **amounts("joules"),
         "J per\ntoken": [amount(row.joules_per_token) for row in rows],
         "J per correct\n(95%)": [amount_range(row.joules_per_correct_interval) for row in rows],
         "against\n off": [times(row.joules_per_correct_ratio) for row in rows],
     }
     known = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
+    if not wide and len(known) > MOST_NARROW_COLUMNS:
+        known = {name: cells for name, cells in known.items() if "(95%)" not in name}
     return Table(list(known), [list(cells) for cells in zip(*known.values(), strict=True)])
+
+
+def tag_table(summary: Summary, suite: SuiteSummary, most: int) -> Table:
+    roles = [
+        (choice_label(suite), suite.recommended),
+        ("thinking off", THINKING_OFF),
+        ("best fixed", suite.best_fixed),
+    ]
+    shown = [
+        (role, row) for role, spec in roles if (row := summary.row(suite.name, spec)) and row.tasks
+    ]
+    rows = [
+        [
+            "(no tag)" if each.tag is None else each.tag,
+            count(each.tasks),
+            *(share(each.accuracy[r.policy], each.accuracy_interval[r.policy]) for _, r in shown),
+        ]
+        for each in suite.tags[:most]
+    ]
+    total = [share(row.accuracy, row.accuracy_interval) for _, row in shown]
+    return Table(
+        ["accuracy % (95%)\nby tag", "tasks", *(f"{role}\n{row.policy}" for role, row in shown)],
+        [*rows, ["(total)", count(suite.tasks), *total]],
+    )
+
+
+def share(value: float | None, interval: Interval | None) -> str:
+    return f"{percent(value)} ({percent_range(interval)})"
 
 
 def thinking_table(suites: Sequence[SuiteSummary], largest_only: bool) -> Table:
@@ -97,7 +142,7 @@ def thinking_table(suites: Sequence[SuiteSummary], largest_only: bool) -> Table:
 
 def live_table(summary: Summary, suite: str) -> Table:
     headers = ["policy", "", "tasks", "accuracy\n%", "think\ntokens", "all\ntokens"]
-    headers += ["s per\ntask", "J per\ntask", "J per\ncorrect"]
+    headers += [COSTS["seconds"].header, "J per\ntask", "J per\ncorrect"]
     rows = []
     for live in (row for row in summary.live if row.suite == suite):
         rows.append([live.policy, "live", *_live_cells(live)])

@@ -7,11 +7,20 @@ from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.advice import advise
 from pytest_thinkbudget.reports.blocks import Block, Heading, as_markdown, as_terminal
 from pytest_thinkbudget.reports.snippets import Snippet, deployment
-from pytest_thinkbudget.reports.tables import cost_table, live_table, policy_table, thinking_table
+from pytest_thinkbudget.reports.tables import (
+    COST_TABLE_COSTS,
+    MOST_TAGS,
+    cost_table,
+    live_table,
+    policy_table,
+    tag_table,
+    thinking_table,
+)
 
 MOST_ROWS = 60  # past this, a terminal gets a shorter summary
 MOST_ROWS_IN_SUITE = 12  # and past this, a suite in it shows only the rows that matter
 MOST_SENTENCES = 4
+MOST_TERMINAL_TAGS = 6
 
 
 def terminal_lines(summary: Summary) -> list[str]:
@@ -72,10 +81,11 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
     if short and len(rows) > MOST_ROWS_IN_SUITE:
         rows = _those_that_matter(rows, suite)
     if rows:
-        blocks.append(policy_table(rows, suite.best_fixed, wide))
+        blocks.append(policy_table(rows, suite.best_fixed, summary.cost, wide))
     joules = wording.joules_sentences(rows)
-    if rows and (wide or (joules and not short)):
-        blocks += ["", cost_table(rows)]
+    is_counted = any(row.prompt_tokens or row.latency or row.dollars for row in rows)
+    if rows and (wide or ((joules or is_counted) and not short)):
+        blocks += ["", cost_table(rows, wide)]
     set_aside = wording.set_aside_sentences(summary.rows(suite.name))
     failures = (
         []
@@ -86,7 +96,22 @@ def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> li
     if hidden:
         others = wording.plural(hidden, "other threshold")
         probes = [" ".join([*probes, f"The report files have {others} of sure."])]
-    return [*blocks, *joules, *probes, *failures, *_comparisons(rows, suite, short), *set_aside]
+    return [
+        *blocks,
+        *joules,
+        *probes,
+        *failures,
+        *_comparisons(rows, suite, short),
+        *set_aside,
+        *_tags(summary, suite, wide, short),
+    ]
+
+
+def _tags(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> list[Block]:
+    if short or not suite.tags:
+        return []
+    most = MOST_TAGS if wide else MOST_TERMINAL_TAGS
+    return ["", tag_table(summary, suite, most), wording.tag_sentence(suite, most)]
 
 
 def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[PolicyRow]:
@@ -122,8 +147,10 @@ def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> lis
 
 def _legend(summary: Summary, wide: bool, short: bool) -> str:
     signs = "" if wide else " Beside it, + is better, - worse and = indistinguishable."
-    rest = " Every policy is in `report --format markdown`." if short else ""
-    return wording.legend(summary) + signs + rest
+    rest = " Every policy, cost and tag is in `report --format markdown`." if short else ""
+    costs = [summary.cost, *(() if short else COST_TABLE_COSTS)]
+    meanings = wording.cost_sentences(summary, summary.policies, costs)
+    return " ".join([wording.legend(summary) + signs, *meanings]) + rest
 
 
 def _live(summary: Summary, suite: str) -> list[Block]:

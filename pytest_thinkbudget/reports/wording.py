@@ -1,8 +1,10 @@
 """Numbers and sentences that every format shares. All of it is plain text, not yet escaped."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
+from pytest_thinkbudget.analysis.costs import COSTS, SECONDS_LABEL
 from pytest_thinkbudget.analysis.energy import basis_label
 from pytest_thinkbudget.analysis.failures import UNREADABLE
 from pytest_thinkbudget.analysis.paired import ALPHA
@@ -20,14 +22,9 @@ UNKNOWN = "-"
 MOST_NAMED = 4  # past this many policies, a sentence names their kinds
 MOST_CAUSES = 3
 LIVE_SECONDS = (
-    "Live seconds are the wall clock with the engine to itself; replayed ones share the sweep's."
+    f"Machine seconds are {SECONDS_LABEL}: live, the wall clock of a pass over its tasks; "
+    "replayed, a share of the sweep's."
 )
-COST_WORDS = {
-    "tokens": "tokens",
-    "think_tokens": "thinking tokens",
-    "joules": "joules",
-    "seconds": "seconds",
-}
 
 
 def percent(share: float | None, unit: str = "") -> str:
@@ -43,10 +40,16 @@ def count(value: float | None, decimals: int = 0) -> str:
 
 
 def amount(value: float | None) -> str:
-    """Joules or seconds. A small amount keeps three digits, so that it never reads as zero."""
+    """A small amount keeps three digits, so that it never reads as zero."""
     if value is None:
         return UNKNOWN
-    return f"{value:.3g}" if abs(value) < 10 else count(value, 1 if value < 10_000 else 0)
+    if abs(value) < 10:
+        return format(Decimal(f"{value:.3g}"), "f")
+    return count(value, 1 if value < 10_000 else 0)
+
+
+def cost_amount(cost: str, value: float | None, decimals: int = 0) -> str:
+    return count(value, decimals) if COSTS[cost].in_tokens else amount(value)
 
 
 def amount_range(interval: Interval | None) -> str:
@@ -125,6 +128,25 @@ def joules_sentences(rows: Iterable[LiveRow | PolicyRow]) -> list[str]:
     return [f"Joules are {'; and '.join(labels)}."] if labels else []
 
 
+def cost_sentences(summary: Summary, rows: Sequence[PolicyRow], costs: Iterable[str]) -> list[str]:
+    """What these costs mean, for those of them that some row has."""
+    known = [name for name in costs if any(getattr(row, name) is not None for row in rows)]
+    sentences = [COSTS[name].meaning for name in dict.fromkeys(known) if COSTS[name].meaning]
+    if "dollars" in known and summary.price:
+        sentences.append(f"The price is {price_words(summary.price)}.")
+    return sentences
+
+
+def price_words(price: tuple[float, float]) -> str:
+    return f"${price[0]:g} a million prompt tokens and ${price[1]:g} a million generated"
+
+
+def tag_sentence(suite: SuiteSummary, most: int) -> str:
+    more = len(suite.tags) - most
+    rest = f" summary.json has {plural(more, 'more tag')}." if more > 0 else ""
+    return f"A task counts under each of its tags, and once in the total.{rest}"
+
+
 def set_aside_sentences(rows: Iterable[PolicyRow]) -> list[str]:
     """Which policies have no figures or cannot be recommended, and why."""
     groups: dict[str, list[PolicyRow]] = defaultdict(list)
@@ -143,7 +165,7 @@ def set_aside_sentences(rows: Iterable[PolicyRow]) -> list[str]:
 
 def legend(summary: Summary) -> str:
     return (
-        f"A star marks the frontier of accuracy against {COST_WORDS[summary.cost]}. Costs are "
+        f"A star marks the frontier of accuracy against {COSTS[summary.cost].words}. Costs are "
         "means per task. A false pass (false-visible-commit) is an answer that passes the visible "
         "test and fails the hidden ones. Won-lost and p are against the best fixed budget, and "
         "p is adjusted for all the comparisons made."
@@ -218,4 +240,4 @@ def passes_sentence(row: LiveRow) -> str | None:
     spreads = {"time": row.seconds_spread, "energy": row.joules_spread}
     known = [f"{percent(gap, '%')} in {what}" for what, gap in spreads.items() if gap is not None]
     spread = f" The spread is {' and '.join(known)}." if known else ""
-    return f"{row.policy}, per task in each pass: {'; '.join(passes)}.{spread}"
+    return f"{row.policy}, per task in each pass, in machine seconds: {'; '.join(passes)}.{spread}"

@@ -24,7 +24,7 @@ TRIALS = 1000
 
 def outcomes(correct, tokens=1.0):
     ones = np.ones(len(correct))
-    return Outcomes(correct * 1.0, *[0 * ones] * 4, *[tokens * ones] * 5)
+    return Outcomes(correct * 1.0, *[0 * ones] * 4, *[tokens * ones] * 10)
 
 
 @pytest.mark.parametrize("tasks", [30, 100])

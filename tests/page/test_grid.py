@@ -235,3 +235,14 @@ def test_an_unreadable_answer_is_marked_apart_from_a_wrong_one(tmp_path, open_pa
     page.select_option("#filter-kind", "unreadable")
     page.locator("#grid button").click()
     assert "no answer could be read" in page.inner_text("#reply-body")
+
+
+def test_the_grid_is_filtered_by_tag(tmp_path, open_page):
+    tags = {"1": ("easy", HOSTILE), "2": ("easy",), "3": ()}
+    write_report(write_run(tmp_path, [record(task, tags=each) for task, each in tags.items()]))
+    page = open_page(tmp_path, bypass_csp=True)
+    for index, tasks in ((1, ["1"]), (2, ["1", "2"]), (0, ["1", "2", "3"])):
+        page.select_option("#filter-tag", index=index)
+        assert shown_tasks(page) == tasks
+    assert HOSTILE in page.get_by_role("group", name="Accuracy by tag").inner_text()
+    assert page.locator("img, [onerror]").count() == 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import tables, wording
@@ -47,6 +48,7 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        costs=COSTS,
         wording=wording,
         tables=tables,
         advise=advise,

@@ -89,6 +89,7 @@ def _data(
     texts = _Texts()
     tasks: dict[tuple[str, str], list[object]] = defaultdict(list)
     thoughts: dict[tuple[str, str], dict[int, object]] = defaultdict(dict)
+    tags: dict[tuple[str, str], set[str]] = defaultdict(set)
     for (suite, task, sample), transcript in ordered:
         for key, record in probed_thoughts(transcript.records.values()).items():
             if not transcript.left_out:
@@ -98,11 +99,12 @@ def _data(
                 ]
                 thoughts[suite, task][sample] = (columns[record.budget], probes, stopped.get(key))
         for record in transcript.records.values():
+            tags[suite, task].update(record.tags)
             tasks[suite, task].append(_reply(record, columns[record.budget], transcript, texts))
     return {
         "budgets": budgets,
         "tasks": [
-            (summary_name(suite), task, replies, thoughts[suite, task])
+            (summary_name(suite), task, sorted(tags[suite, task]), replies, thoughts[suite, task])
             for (suite, task), replies in tasks.items()
         ],
         "texts": list(texts),

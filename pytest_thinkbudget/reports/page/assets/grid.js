@@ -23,6 +23,7 @@ const KINDS = {
 
 const hasPrompts = tasks.some((task) => task.prompt);
 const hasSamples = tasks.some((task) => task.cells.some((cell) => cell.length > 1));
+const tags = [...new Set(tasks.flatMap((task) => task.tags))].sort();
 let matching = tasks;
 let firstRow = 0;
 
@@ -86,10 +87,12 @@ function showRows(first) {
 
 function applyFilters() {
   const suite = byId("filter-suite").value;
+  const tag = tags[byId("filter-tag").selectedIndex - 1];
+  const isInGroup = (task) => (!suite || task.suite === suite) && (tag === undefined || task.tags.includes(tag));
   const isOfKind = KINDS[byId("filter-kind").value];
   const words = byId("filter-text").value.trim().toLowerCase();
   const hasWords = (task) => [task.id, task.prompt].some((text) => text.toLowerCase().includes(words));
-  matching = tasks.filter((task) => (!suite || task.suite === suite) && isOfKind(task) && hasWords(task));
+  matching = tasks.filter((task) => isInGroup(task) && isOfKind(task) && hasWords(task));
   showRows(0);
 }
 
@@ -136,8 +139,10 @@ byId("grid-legend").append(
 for (const suite of new Set(tasks.map((task) => task.suite))) {
   byId("filter-suite").add(new Option(suite, suite));
 }
+for (const tag of tags) byId("filter-tag").add(new Option(tag));
+byId("filter-tag").parentElement.hidden = !tags.length;
 byId("filter-kind").append(...Object.keys(KINDS).map((kind) => new Option(kind)));
-for (const id of ["filter-suite", "filter-kind", "filter-text"]) {
+for (const id of ["filter-suite", "filter-tag", "filter-kind", "filter-text"]) {
   byId(id).addEventListener("input", applyFilters);
 }
 byId("page-back").addEventListener("click", () => showRows(firstRow - PAGE_ROWS));

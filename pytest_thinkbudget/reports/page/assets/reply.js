@@ -27,11 +27,11 @@ function unpackReply(packed) {
   };
 }
 
-const tasks = packedTasks.map(([suite, id, packed, probed]) => {
+const tasks = packedTasks.map(([suite, id, tags, packed, probed]) => {
   const replies = packed.map(unpackReply);
   const cells = budgets.map((_, column) => replies.filter((reply) => reply.column === column));
   const prompt = replies.find((reply) => reply.calls?.length)?.calls[0].prompt ?? "";
-  return { suite, id, replies, cells, prompt, probed };
+  return { suite, id, tags, replies, cells, prompt, probed };
 });
 
 const budgetName = (column) => (budgets[column] === 0 ? "off" : String(budgets[column]));

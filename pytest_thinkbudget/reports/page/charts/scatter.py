@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 from markupsafe import Markup
 
+from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.summary import Interval, PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.page.charts.axes import Axis, linear_axis, log_axis
@@ -44,15 +45,15 @@ class _Dot:
         return self.at[0] // _SPOT_PX, self.at[1] // _SPOT_PX
 
 
-def draw_scatter(summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow]) -> Markup:
-    cost_words = wording.COST_WORDS[summary.cost]
+def draw_scatter(
+    summary: Summary, suite: SuiteSummary, rows: Sequence[PolicyRow], remarks: Sequence[str] = ()
+) -> Markup:
+    cost_words = COSTS[summary.cost].words
     title = f"Accuracy against {cost_words}"
     unknown = [row.policy for row in rows if getattr(row, summary.cost) is None]
-    notes = (
-        [f"Not drawn, since their {cost_words} are unknown: {', '.join(unknown)}"]
-        if unknown
-        else []
-    )
+    notes = [*remarks, *wording.cost_sentences(summary, rows, [summary.cost])]
+    if unknown:
+        notes.append(f"Not drawn, since their {cost_words} are unknown: {', '.join(unknown)}")
     rows = [row for row in rows if row.policy not in unknown]
     leaders = [row for row in rows if row.frontier]
     if len({row.accuracy for row in leaders}) == 1:
@@ -113,7 +114,7 @@ def _dot(row: PolicyRow, role: Role, cost: str, x_axis: Axis, y_axis: Axis) -> _
         upright=(y_axis.px(100 * worst), y_axis.px(100 * best)),
         tip=f"{row.policy}: {wording.percent(row.accuracy, '%')} "
         f"({wording.percent_range(row.accuracy_interval)}) "
-        f"at {wording.amount(price)} {wording.COST_WORDS[cost]}",
+        f"at {wording.amount(price)} {COSTS[cost].words}",
     )
 
 

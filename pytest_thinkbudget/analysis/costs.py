@@ -17,7 +17,7 @@ NEEDS_PRICE = (
 
 
 @dataclass(frozen=True)
-class Cost:
+class CostKind:
     words: str  # to follow a number
     header: str  # of its column; a line break marks where the terminal may fold it
     meaning: str = ""  # a sentence, for wherever it shows
@@ -25,18 +25,18 @@ class Cost:
 
 
 COSTS = {
-    "weighted_tokens": Cost(
+    "weighted_tokens": CostKind(
         "weighted tokens",
         "weighted\ntokens",
         "Weighted tokens count a prompt token as a quarter of a generated one.",
         in_tokens=True,
     ),
-    "tokens": Cost("tokens", "all\ntokens", in_tokens=True),
-    "think_tokens": Cost("thinking tokens", "think\ntokens", in_tokens=True),
-    "dollars": Cost("dollars", "dollars\na task", "Dollars are estimated from token counts."),
-    "joules": Cost("joules", "J per\ntask"),
-    "seconds": Cost("machine seconds", "machine\ns", f"Machine seconds are {SECONDS_LABEL}."),
-    "latency": Cost("seconds of waiting", "mean\nwait s", f"Waits are {LATENCY_LABEL}."),
+    "tokens": CostKind("tokens", "all\ntokens", in_tokens=True),
+    "think_tokens": CostKind("thinking tokens", "think\ntokens", in_tokens=True),
+    "dollars": CostKind("dollars", "dollars\na task", "Dollars are estimated from token counts."),
+    "joules": CostKind("joules", "J per\ntask"),
+    "seconds": CostKind("machine seconds", "machine\ns", f"Machine seconds are {SECONDS_LABEL}."),
+    "latency": CostKind("seconds of waiting", "mean\nwait s", f"Waits are {LATENCY_LABEL}."),
 }
 
 

@@ -120,7 +120,7 @@ def settled_sentences(suite: SuiteSummary) -> list[str]:
     if suite.thought_after_settled is None:
         return []
     share = percent(suite.thought_after_settled, "%")
-    return [f"By the probes, {share} of the thinking came after the answer was settled."]
+    return [f"In the probed thoughts, {share} of the thinking came after the answer was settled."]
 
 
 def joules_sentences(rows: Iterable[LiveRow | PolicyRow]) -> list[str]:

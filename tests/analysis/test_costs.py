@@ -10,6 +10,7 @@ from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.cli import main
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import terminal_lines
 from pytest_thinkbudget.reports.data import csv_text, json_text
 from pytest_thinkbudget.reports.page import render_page
@@ -33,6 +34,10 @@ def test_long_prompts_make_a_second_attempt_dear():
     assert "a prompt token as a quarter of a generated one" in terminal(weighted)
     assert " 6,000 " in terminal(weighted)
     assert summarize(run_of(LONG_PROMPTS), cost="tokens").suites[0].recommended == ESCALATE
+
+
+def test_the_default_cost_counts_prompts():
+    assert summarize(Run(LONG_PROMPTS)).cost == "weighted_tokens"
 
 
 def test_a_thought_that_goes_on_reads_its_prompt_once():

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from pytest_thinkbudget.analysis import parse_gate, summarize
+from pytest_thinkbudget.analysis.choosing import CURRENCIES
 from pytest_thinkbudget.analysis.comparing import compare_runs
 from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.prices import parse_price
@@ -19,7 +20,7 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import Run, load_run
 from pytest_thinkbudget.reports import terminal_lines, write_reports
 from pytest_thinkbudget.reports.blocks import as_markdown, as_terminal, printable
-from pytest_thinkbudget.reports.comparison import comparison_blocks
+from pytest_thinkbudget.reports.comparison import comparison_blocks, write_chart
 from pytest_thinkbudget.reports.data import csv_text, json_text
 from pytest_thinkbudget.reports.text import markdown
 from pytest_thinkbudget.reports.wording import suite_sentence, warnings
@@ -61,6 +62,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--policy", action="append", default=[], metavar="SPEC", help="to replay; repeatable")
     add("--samples", type=int, metavar="N", help="samples a task (default: those that were run)")
     add(
+        "--margin",
+        type=float,
+        metavar="POINTS",
+        help=f"accuracy to give up for a saving (default: the run's, or {DEFAULT_MARGIN_POINTS:g})",
+    )
+    add(
         "--policies-from",
         action="append",
         default=[],
@@ -79,25 +86,26 @@ def _parser() -> argparse.ArgumentParser:
     add("--format", choices=["table", "markdown", "csv", "json", "html"], default="table")
     add("--cost", help=f"what to save: {', '.join(COSTS)} (default: the run's, or {DEFAULT_COST})")
     add("--price", metavar="IN,OUT", help=f"{_PRICE} (default: the run's)")
-    add(
-        "--margin",
-        type=float,
-        metavar="POINTS",
-        help=f"accuracy to give up for it (default: the run's, or {DEFAULT_MARGIN_POINTS:g})",
-    )
     add("--require", action="append", default=[], metavar="GATE", help="exit 1 unless it is met")
     add("--out", type=Path, metavar="DIR", help="also write the report files into this folder")
     report.set_defaults(command=_report)
 
-    compare = commands.add_parser("compare", parents=[replaying], help="pair two runs by task")
+    compare = commands.add_parser(
+        "compare", parents=[replaying], help="pair runs by task, and choose a model and a policy"
+    )
     add = compare.add_argument
-    add("a", metavar="A", help="the baseline: a run folder or a file of records")
-    add("b", metavar="B", help="the run to judge")
+    add("baseline", metavar="A", help="the baseline: a run folder or a file of records")
+    add("others", nargs="+", metavar="B", help="the runs to judge")
+    add("--cost", help=f"latency, or by default the first of {', '.join(CURRENCIES)} that all have")
+    add(
+        "--price", action="append", default=[], metavar="IN,OUT", help=f"{_PRICE}; one for each run"
+    )
+    add("--chart", type=Path, metavar="FILE.svg", help="draw accuracy against cost in this file")
     add("--format", choices=["table", "markdown", "json"], default="table")
     add(
         "--fail-on-loss",
         action="store_true",
-        help="exit 1 if B is significantly less accurate, or lacks some of what A has",
+        help="exit 1 if any B is significantly less accurate, or lacks some of what A has",
     )
     compare.set_defaults(command=_compare)
     return parser
@@ -155,14 +163,26 @@ def _formatted(form: str, run: Run, summary: Summary) -> str:
 
 def _compare(options: argparse.Namespace) -> int:
     _load_policies(options.policies_from)
-    a, b = load_run([options.a]), load_run([options.b])
-    result = compare_runs(a, b, (options.a, options.b), options.policy, options.samples)
+    if options.chart and options.chart.suffix.lower() != ".svg":
+        raise ThinkBudgetError(
+            f"The chart is SVG. Give --chart a name that ends in .svg, not {options.chart}."
+        )
+    result = compare_runs(
+        [(name, load_run([name])) for name in (options.baseline, *options.others)],
+        options.policy,
+        options.samples,
+        cost=options.cost,
+        prices=[parse_price(text) for text in options.price],
+        margin_points=options.margin,
+    )
     if options.format == "json":
         sys.stdout.write(json_text(result))
     elif options.format == "markdown":
         sys.stdout.write(as_markdown(comparison_blocks(result)))
     else:
         print(*as_terminal(comparison_blocks(result)), sep="\n")
+    if options.chart:
+        write_chart(options.chart, result)
     if options.fail_on_loss and result.gaps:
         _say(f"NOT MET: a loss cannot be ruled out. {result.gaps[0]}")
     return UNMET if options.fail_on_loss and (result.losses or result.gaps) else 0

@@ -1,11 +1,14 @@
-"""Pairs two runs task by task: two models, or two quantizations of one."""
+"""Pairs each run with the first, task by task: other models, or quantizations of one."""
 
 from collections.abc import Sequence
+from string import ascii_uppercase
 
 import msgspec
 import numpy as np
 
+from pytest_thinkbudget.analysis.choosing import ModelChoice, choose_model
 from pytest_thinkbudget.analysis.paired import compare_paired
+from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.rows import EPSILON
 from pytest_thinkbudget.analysis.summarizing import (
@@ -25,6 +28,7 @@ from pytest_thinkbudget.records.shards import changed_tasks
 
 
 class PairedRow(msgspec.Struct, frozen=True, kw_only=True):
+    run: str  # the letter of the run that stands as B here
     policy: str
     suite: str
     tasks: int
@@ -40,10 +44,12 @@ class PairedRow(msgspec.Struct, frozen=True, kw_only=True):
 class RunComparison(msgspec.Struct, frozen=True, kw_only=True):
     a: str
     b: str
+    runs: dict[str, str]  # the titles of them all, by letter
     samples: int
     rows: list[PairedRow]
     notes: list[str]
     gaps: list[str]  # what should have been compared and could not be
+    choice: ModelChoice
 
     @property
     def losses(self) -> list[PairedRow]:
@@ -54,51 +60,98 @@ _Pair = tuple[list[str], Outcomes, Outcomes]  # the tasks, and each run's outcom
 
 
 def compare_runs(
-    a: Run, b: Run, names: tuple[str, str], specs: Sequence[str] = (), samples: int | None = None
+    named: Sequence[tuple[str, Run]],
+    specs: Sequence[str] = (),
+    samples: int | None = None,
+    *,
+    cost: str | None = None,
+    prices: Sequence[Price] = (),
+    margin_points: float | None = None,
 ) -> RunComparison:
-    """Without specs, compares each fixed budget that A has."""
-    samples = min(samples_of(a, samples), samples_of(b, samples))
-    budgets = {each.budget for each in a.records}
+    """Without specs, pairs each fixed budget that A has, and chooses among each run's policies."""
+    runs = {_letter(at): run for at, (_, run) in enumerate(named)}
+    titles = {_letter(at): _title(run, name) for at, (name, run) in enumerate(named)}
+    samples = min(samples_of(run, samples) for run in runs.values())
+    budgets = {each.budget for each in runs["A"].records}
     policies = [parse_policy(spec) for spec in specs]
     policies = policies or [Fixed((budget,)) for budget in sorted(budgets, key=budget_size)]
-    changed = set(changed_tasks(a.info, b.info)) if a.info and b.info else set()
-    before, after = (
-        suite_replays((r for r in run.records if (r.suite, r.task) not in changed), samples)
-        for run in (a, b)
+    notes = [note for run in runs.values() for note in run.notes]
+    gaps: list[str] = []
+    before = suite_replays(runs["A"].records, samples)
+    pairs = {
+        (letter, *key): pair
+        for letter in list(runs)[1:]
+        for key, pair in _pairs(runs, letter, before, policies, samples, notes, gaps).items()
+    }
+    gaps += [
+        f"{x} is incomplete: {why}." for x, run in runs.items() if (why := why_incomplete(run))
+    ]
+    choice = choose_model(
+        runs, specs, samples, cost=cost, prices=prices, margin_points=margin_points
     )
-    notes, gaps = _remarks(a, b, before, after)
-    if changed:
-        gaps.append(f"{len(changed)} tasks have another prompt or other tests, and are left out.")
+    if not pairs and not choice.cost:
+        causes = " ".join([*notes, *gaps][:3])
+        raise ThinkBudgetError(
+            f"{' and '.join(name for name, _ in named)} have no suite, task and budget in common "
+            f"to compare. Run them on the same tasks and budgets. {causes}"
+        )
+    return RunComparison(
+        a=titles["A"],
+        b=titles["B"],
+        runs=titles,
+        samples=samples,
+        rows=[_row(*key, pair, samples, len(pairs)) for key, pair in pairs.items()],
+        notes=notes,
+        gaps=gaps,
+        choice=choice,
+    )
 
+
+def _letter(at: int) -> str:
+    """A to Z, then A2 to Z2, and so on."""
+    turn, place = divmod(at, len(ascii_uppercase))
+    return ascii_uppercase[place] + (str(turn + 1) if turn else "")
+
+
+def _pairs(
+    runs: dict[str, Run],
+    letter: str,
+    before: dict[str, SuiteReplay],
+    policies: Sequence[Policy],
+    samples: int,
+    notes: list[str],
+    gaps: list[str],
+) -> dict[tuple[str, str], _Pair]:
+    """One run against A, by suite and spec. Adds to the notes and the gaps."""
+    a, b = runs["A"], runs[letter]
+    changed = set(changed_tasks(a.info, b.info)) if a.info and b.info else set()
+    after = suite_replays((r for r in b.records if (r.suite, r.task) not in changed), samples)
+    notes += _remarks(a, b, letter, before, after)
+    suites = {record.suite for record in b.records}
+    gaps += [f"{letter} has no suite {suite}." for suite in before if suite not in suites]
+    if changed:
+        gaps.append(
+            f"{len(changed)} of {letter}'s tasks have another prompt or other tests: left out."
+        )
     pairs: dict[tuple[str, str], _Pair] = {}
     for suite in (name for name in before if name in after):
         for policy in policies:
             try:
                 pair = _pair(before[suite], after[suite], policy)
             except NotApplicableError as error:
-                notes.append(f"{policy.spec} is not compared on {suite}: {error}.")
+                notes.append(f"{policy.spec} is not compared on {suite} for {letter}: {error}.")
             else:
                 pairs[summary_name(suite), policy.spec] = pair
-            if lacking := len(before[suite].covered(policy) - after[suite].covered(policy)):
-                gaps.append(f"B lacks {lacking} of A's tasks in {suite} for {policy.spec}.")
-    if not pairs:
-        raise ThinkBudgetError(
-            f"{names[0]} and {names[1]} have no suite, task and budget in common to compare. "
-            f"Run both on the same tasks and budgets. {' '.join([*notes, *gaps][:3])}".strip()
-        )
+            absent = before[suite].covered(policy) - after[suite].covered(policy)
+            if lacking := sum((suite, task) not in changed for task in absent):
+                gaps.append(f"{letter} lacks {lacking} of A's tasks in {suite} for {policy.spec}.")
     for spec in dict.fromkeys(policy.spec for policy in policies):
         parts = [pair for (_, name), pair in pairs.items() if name == spec]
         if len(parts) > 1:
             pairs[POOLED, spec] = ([], pool(p[1] for p in parts), pool(p[2] for p in parts))
-    rows = [_row(*key, pair, samples, len(pairs)) for key, pair in pairs.items()]
-    return RunComparison(
-        a=_title(a, names[0]),
-        b=_title(b, names[1]),
-        samples=samples,
-        rows=rows,
-        notes=notes,
-        gaps=gaps,
-    )
+    if not pairs:
+        gaps.append(f"Nothing of {letter} could be paired with A.")
+    return pairs
 
 
 def _title(run: Run, name: str) -> str:
@@ -107,23 +160,21 @@ def _title(run: Run, name: str) -> str:
 
 
 def _remarks(
-    a: Run, b: Run, before: dict[str, SuiteReplay], after: dict[str, SuiteReplay]
-) -> tuple[list[str], list[str]]:
-    notes = [*a.notes, *b.notes]
+    a: Run, b: Run, letter: str, before: dict[str, SuiteReplay], after: dict[str, SuiteReplay]
+) -> list[str]:
+    notes = []
     if a.info and b.info:
         ours, theirs = a.info.settings, b.info.settings
         differing = [key for key in REPLY_SETTINGS if getattr(ours, key) != getattr(theirs, key)]
         if differing:
-            notes.append(f"These settings differ too: {', '.join(differing)}.")
+            notes.append(f"These settings differ too in {letter}: {', '.join(differing)}.")
     for suite, replay in after.items():
         known = before[suite].by_task.keys() if suite in before else set()
         if extra := len(replay.by_task.keys() - known):
-            notes.append(f"{extra} tasks of {suite} are only in B, and are left out.")
-    gaps = [f"B has no suite {suite}." for suite in before if suite not in after]
-    for side, run in (("A", a), ("B", b)):
-        if why := why_incomplete(run):
-            gaps.append(f"{side} is incomplete: {why}.")
-    return notes, gaps
+            notes.append(
+                f"{extra} tasks of {suite} are in {letter} and not in A, and are left out."
+            )
+    return notes
 
 
 def _pair(before: SuiteReplay, after: SuiteReplay, policy: Policy) -> _Pair:
@@ -135,10 +186,11 @@ def _pair(before: SuiteReplay, after: SuiteReplay, policy: Policy) -> _Pair:
     return tasks, before.replay(policy, tasks), after.replay(policy, tasks)
 
 
-def _row(suite: str, spec: str, pair: _Pair, samples: int, comparisons: int) -> PairedRow:
+def _row(run: str, suite: str, spec: str, pair: _Pair, samples: int, comparisons: int) -> PairedRow:
     tasks, before, after = pair
     change = (after.correct - before.correct)[: len(tasks)]
     return PairedRow(
+        run=run,
         policy=spec,
         suite=suite,
         tasks=len(before.correct),

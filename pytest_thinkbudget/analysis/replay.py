@@ -3,7 +3,9 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +13,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from pytest_thinkbudget.analysis.intervals import Floats
+from pytest_thinkbudget.analysis.prices import Price, priced
 from pytest_thinkbudget.budgets import Budget, budget_size
 from pytest_thinkbudget.engine.jobs import Probe
 from pytest_thinkbudget.policies import (
@@ -46,11 +49,20 @@ class Outcomes(NamedTuple):
     cut_off: Floats
     unreadable: Floats
     unread_mark: Floats  # equal for two policies where they commit the same unreadable answers
+    attempts: Floats
     tokens: Floats
     think_tokens: Floats
+    prompt_tokens: Floats
     joules: Floats
     seconds: Floats
-    attempts: Floats
+    latency: Floats
+    weighted_tokens: Floats
+    dollars: Floats
+    waits: Floats  # a column for each rotation, since a percentile of means would hide slow ones
+
+
+_COLUMNS = Outcomes._fields[: Outcomes._fields.index("latency") + 1]  # the rest follow from these
+_billed = attrgetter(*_COLUMNS[_COLUMNS.index("tokens") :])
 
 
 def pool(parts: Iterable[Outcomes]) -> Outcomes:
@@ -146,7 +158,7 @@ class SuiteReplay:
         # Where every answer is plainly wrong there is nothing to compare, so nothing is missing.
         return not any(plausible(attempt_of(record)) for record in self.records)
 
-    def replay(self, policy: Policy, tasks: Sequence[str]) -> Outcomes:
+    def replay(self, policy: Policy, tasks: Sequence[str], price: Price | None = None) -> Outcomes:
         """Raises NotApplicableError if the policy finds that it cannot work on these records."""
         if isinstance(policy, Random):
             table = self._by_chance(policy.needs, tasks)
@@ -154,7 +166,26 @@ class SuiteReplay:
             table = self._with_hindsight(policy.needs, tasks)
         else:
             table = self._table(policy, tasks)
-        return Outcomes(*table.mean(axis=1).T)
+        means = dict(zip(_COLUMNS, table.mean(axis=1).T, strict=True))
+        waits = table[:, :, _COLUMNS.index("latency")]
+        if isinstance(policy, Random):  # its table blends several climbs, and holds no one wait
+            waits = np.full(waits.shape, np.nan)
+        costs = priced(means["prompt_tokens"], means["tokens"], price)
+        return Outcomes(**means, **costs, waits=waits)
+
+    def stops(self, policy: Policy) -> dict[tuple[str, int], int | None]:
+        """By task and sample, the place of the probe that it commits, or None for the reply."""
+        places = {}
+        for task in self.covered(policy):
+            for rotation in range(self.samples):
+                with suppress(NotApplicableError):
+                    chosen, _ = self._run(policy, task, rotation)
+                    places[task, chosen.sample] = chosen.think_tokens if chosen.is_probe else None
+        return places
+
+    def _run(self, policy: Policy, task: str, rotation: int) -> tuple[Attempt, Attempts]:
+        supplier = self._suppliers[task]
+        return run_policy(policy, supplier.fetch, self.samples, rotation, supplier.fetch_probes)
 
     def _table(self, policy: Policy, tasks: Sequence[str]) -> Floats:
         """The figures of Outcomes, by task and rotation. `random` reuses those of others."""
@@ -168,12 +199,9 @@ class SuiteReplay:
         deciders = task_policies(policy, self.records, self.samples) if learns else {}
         figures: list[float | None] = []
         for task in tasks:
-            supplier, found = self._suppliers[task], self.by_task[task]
-            decider = deciders.get(task, policy)
+            found, decider = self.by_task[task], deciders.get(task, policy)
             for rotation in range(self.samples):
-                committed, bill = run_policy(
-                    decider, supplier.fetch, self.samples, rotation, supplier.fetch_probes
-                )
+                committed, bill = self._run(decider, task, rotation)
                 record = found[committed.budget, committed.sample]
                 if committed.is_probe:
                     record = self._at_probe(record, committed)
@@ -190,7 +218,7 @@ class SuiteReplay:
         )
 
     def _by_chance(self, budgets: tuple[Budget, ...], tasks: Sequence[str]) -> Floats:
-        climbed = self._table(Escalate(budgets), tasks)[:, :, -1]
+        climbed = self._table(Escalate(budgets), tasks)[:, :, _COLUMNS.index("attempts")]
         heights, counts = np.unique(climbed.astype(int), return_counts=True)
         climbs = [(_Climb if top > 1 else Fixed)(budgets[:top]) for top in heights]
         tables = [self._table(climb, tasks) for climb in climbs]
@@ -216,11 +244,8 @@ def _figures(committed: Record, bill: Attempts | Record, attempts: int) -> tuple
         committed.finish == "cut_off",
         unreadable,
         zlib.crc32(ascii(committed.answer or committed.key).encode()) if unreadable else 0,
-        bill.tokens,
-        bill.think_tokens,
-        bill.joules,
-        bill.seconds,
         attempts,
+        *_billed(bill),
     )
 
 

@@ -7,16 +7,24 @@ from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.advice import advise
 from pytest_thinkbudget.reports.blocks import Block, Heading, as_markdown, as_terminal
 from pytest_thinkbudget.reports.snippets import Snippet, deployment
-from pytest_thinkbudget.reports.tables import cost_table, live_table, policy_table, thinking_table
+from pytest_thinkbudget.reports.tables import (
+    COST_TABLE_COSTS,
+    MOST_TAGS,
+    cost_table,
+    live_table,
+    policy_table,
+    tag_table,
+    thinking_table,
+)
 
 MOST_ROWS = 60  # past this, a terminal gets a shorter summary
 MOST_ROWS_IN_SUITE = 12  # and past this, a suite in it shows only the rows that matter
 MOST_SENTENCES = 4
+MOST_TERMINAL_TAGS = 6
 
 
 def terminal_lines(summary: Summary) -> list[str]:
-    shown = {suite.name for suite in summary.shown_suites()}
-    short = sum(row.tasks > 0 and row.suite in shown for row in summary.policies) > MOST_ROWS
+    short = sum(len(_rows(summary, each, False)) for each in summary.shown_suites()) > MOST_ROWS
     details = _details(summary, wide=False, short=short)
     return as_terminal([*_opening(summary), *details, *_recommendations(summary)])
 
@@ -25,6 +33,16 @@ def markdown(summary: Summary) -> str:
     details = _details(summary, wide=True, short=False)
     gates = [gate.line for gate in sorted(summary.gates, key=lambda gate: gate.passed)]
     return as_markdown([*gates, *_opening(summary), *_recommendations(summary), *details])
+
+
+def _rows(summary: Summary, suite: SuiteSummary, wide: bool) -> list[PolicyRow]:
+    """In a terminal, the best of the default thresholds stands for them all."""
+    return [
+        row
+        for row in summary.rows(suite.name)
+        if row.tasks
+        if wide or row.kind != "sure" or not row.by_default or row.policy == suite.best_sure
+    ]
 
 
 def _opening(summary: Summary) -> list[Block]:
@@ -58,30 +76,51 @@ def _details(summary: Summary, wide: bool, short: bool) -> list[Block]:
 
 def _suite(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> list[Block]:
     blocks: list[Block] = [_heading(summary, f"{suite.title}: {wording.suite_sentence(suite)}")]
-    rows = [row for row in summary.rows(suite.name) if row.tasks]
+    rows = _rows(summary, suite, wide)
+    hidden = len(_rows(summary, suite, True)) - len(rows)
     if short and len(rows) > MOST_ROWS_IN_SUITE:
         rows = _those_that_matter(rows, suite)
     if rows:
-        blocks.append(policy_table(rows, suite.best_fixed, wide))
+        blocks.append(policy_table(rows, suite.best_fixed, summary.cost, wide))
     joules = wording.joules_sentences(rows)
-    if rows and (wide or (joules and not short)):
-        blocks += ["", cost_table(rows)]
+    is_counted = any(row.prompt_tokens or row.latency or row.dollars for row in rows)
+    if rows and (wide or ((joules or is_counted) and not short)):
+        blocks += ["", cost_table(rows, wide)]
     set_aside = wording.set_aside_sentences(summary.rows(suite.name))
     failures = (
         []
         if short and suite is not summary.shown_suites()[-1]
         else wording.failure_sentences(suite)
     )
-    return [*blocks, *joules, *failures, *_comparisons(rows, suite, short), *set_aside]
+    probes = wording.settled_sentences(suite)
+    if hidden:
+        others = wording.plural(hidden, "other threshold")
+        probes = [" ".join([*probes, f"The report files have {others} of sure."])]
+    return [
+        *blocks,
+        *joules,
+        *probes,
+        *failures,
+        *_comparisons(rows, suite, short),
+        *set_aside,
+        *_tags(summary, suite, wide, short),
+    ]
+
+
+def _tags(summary: Summary, suite: SuiteSummary, wide: bool, short: bool) -> list[Block]:
+    if short or not suite.tags:
+        return []
+    most = MOST_TAGS if wide else MOST_TERMINAL_TAGS
+    return ["", tag_table(summary, suite, most), wording.tag_sentence(suite, most)]
 
 
 def _those_that_matter(rows: list[PolicyRow], suite: SuiteSummary) -> list[PolicyRow]:
-    """The fixed budgets, the oracle, the advice, and one policy for each point of the frontier."""
+    """The fixed budgets, the oracle, sure, the advice, and a policy for each frontier point."""
     points = {(row.accuracy, row.tokens): row for row in reversed(rows) if row.frontier}
     return [
         row
         for row in rows
-        if row.kind in ("fixed", "oracle")
+        if row.kind in ("fixed", "oracle", "sure")
         or row.policy == suite.recommended
         or row in points.values()
     ]
@@ -108,8 +147,10 @@ def _comparisons(rows: list[PolicyRow], suite: SuiteSummary, short: bool) -> lis
 
 def _legend(summary: Summary, wide: bool, short: bool) -> str:
     signs = "" if wide else " Beside it, + is better, - worse and = indistinguishable."
-    rest = " Every policy is in `report --format markdown`." if short else ""
-    return wording.legend(summary) + signs + rest
+    rest = " Every policy, cost and tag is in `report --format markdown`." if short else ""
+    costs = [summary.cost, *(() if short else COST_TABLE_COSTS)]
+    meanings = wording.cost_sentences(summary, summary.policies, costs)
+    return " ".join([wording.legend(summary) + signs, *meanings]) + rest
 
 
 def _live(summary: Summary, suite: str) -> list[Block]:

@@ -221,7 +221,9 @@ def test_a_damaged_journal_costs_only_its_texts(tmp_path, open_page):
 def test_the_settings_show_but_not_where_the_model_is(tmp_path, open_page):
     settings = Settings(model="/home/someone/tiny.gguf", seed=0, top_k=7)
     write_report(write_run(tmp_path, [record()], settings=settings))
-    assert "top_k 7 seed 0" in " ".join(open_page(tmp_path).inner_text("#run").split())
+    assert "top_k 7 first_is_greedy no seed 0" in " ".join(
+        open_page(tmp_path).inner_text("#run").split()
+    )
     assert "someone" not in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -233,3 +235,14 @@ def test_an_unreadable_answer_is_marked_apart_from_a_wrong_one(tmp_path, open_pa
     page.select_option("#filter-kind", "unreadable")
     page.locator("#grid button").click()
     assert "no answer could be read" in page.inner_text("#reply-body")
+
+
+def test_the_grid_is_filtered_by_tag(tmp_path, open_page):
+    tags = {"1": ("easy", HOSTILE), "2": ("easy",), "3": ()}
+    write_report(write_run(tmp_path, [record(task, tags=each) for task, each in tags.items()]))
+    page = open_page(tmp_path, bypass_csp=True)
+    for index, tasks in ((1, ["1"]), (2, ["1", "2"]), (0, ["1", "2", "3"])):
+        page.select_option("#filter-tag", index=index)
+        assert shown_tasks(page) == tasks
+    assert HOSTILE in page.get_by_role("group", name="Accuracy by tag").inner_text()
+    assert page.locator("img, [onerror]").count() == 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import tables, wording
@@ -16,7 +17,7 @@ from pytest_thinkbudget.reports.page.rendering import render
 from pytest_thinkbudget.reports.page.settings import setting_groups
 from pytest_thinkbudget.reports.snippets import deployment
 
-_SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "grid.js")
+_SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "probes.js", "grid.js")
 
 
 def render_page(run: Run, summary: Summary) -> str:
@@ -42,11 +43,12 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
         summary=summary,
         suites=summary.shown_suites(),
         charts=charts,
-        grid=build_grid(run),
+        grid=build_grid(run, summary),
         settings=setting_groups(run.info) if run.info else {},
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        costs=COSTS,
         wording=wording,
         tables=tables,
         advise=advise,

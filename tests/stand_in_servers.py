@@ -276,11 +276,13 @@ class Handler(BaseHTTPRequestHandler):
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         broken = fault in ("drop half-way", "stall half-way", "end half-way", "error half-way")
-        for event in events[:1] if broken else events:
-            time.sleep(server.seconds_per_event)
-            self.send_chunk(f"data: {json.dumps(event, ensure_ascii=False)}\n\n")
-        with server.lock:
-            server.in_flight -= 1
+        try:
+            for event in events[:1] if broken else events:
+                time.sleep(server.seconds_per_event)
+                self.send_chunk(f"data: {json.dumps(event, ensure_ascii=False)}\n\n")
+        finally:  # The client may hang up.
+            with server.lock:
+                server.in_flight -= 1
         if fault == "error half-way":
             self.send_chunk('data: {"error": {"message": "out of memory", "code": 500}}\n\n')
         if fault == "stall half-way":

@@ -36,8 +36,8 @@ from pytest_thinkbudget.records.record import Record, probed_thoughts
 Slot = tuple[Budget, int]  # a budget and a sample
 
 NOT_PROBED = (
-    "not every thought was probed. That takes a short answer to compare with, and a test that asks "
-    "once, at every budget alike, and leaves the reply to `grade`"
+    "no thought was probed. That takes a short answer to compare with, and a test that asks once "
+    "and leaves the reply to `grade`"
 )
 
 
@@ -81,13 +81,13 @@ class _Supplier(dict[Slot, Attempt]):
     def fetch_probes(
         self, budget: Budget, sample: int, *_: object
     ) -> tuple[int | None, list[Probe]]:
-        whole, probes = self.thoughts.get(sample, (None, ()))
         own = self[budget, sample]
-        reaches = whole and (
-            budget_size(whole.budget) >= budget_size(budget) or own.finish == "stop" == whole.finish
-        )
-        if not (whole and reaches and whole.prompt_hash == own.prompt_hash):
-            raise NotApplicableError(NOT_PROBED)
+        # A thought with no probes, such as that of a code task, runs on to its reply.
+        whole, probes = self.thoughts.get(sample, (own, ()))
+        ended = own.finish == "stop" == whole.finish
+        reaches = ended or budget_size(whole.budget) >= budget_size(budget)
+        if not reaches or whole.prompt_hash != own.prompt_hash:
+            raise NotApplicableError(f"the thoughts at budget {budget} are not those probed")
         return own.prompt_tokens, [probe for probe in probes if probe.at < budget_size(budget)]
 
 

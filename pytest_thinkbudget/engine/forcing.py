@@ -117,6 +117,8 @@ class Forcing:
                     yield from self._last_answer(thought)
                 else:
                     yield self._deliver(thought, "stop", ("unclosed",))
+                    if course.job.may_go_on:
+                        yield branch.keep()
                 return
             if budget == UNLIMITED:
                 limits = (self._settings.thought_limit, course.job.total_limit)

@@ -17,7 +17,6 @@ from pytest_thinkbudget.policies import (
     Attempt,
     Attempts,
     BasePolicy,
-    NotApplicableError,
     attempt_of,
     parse_policy,
     run_policy,
@@ -121,12 +120,10 @@ class Decision:
         if not stops:
             raise Wanted(budget, sample, at_least=at_least)
         record, latest = stops[-1]
-        if latest.probes is None:
-            raise NotApplicableError(f"{self.policy.spec} needs a short answer to probe for.")
         if latest.at_probe and latest.tokens <= after:
             raise Wanted(budget, sample, latest, record.prompt_hash, at_least=at_least)
         read = {reply.tokens: record.extracted for record, reply in stops if reply.at_probe}
-        probes = [replace(probe, extracted=read.get(probe.at)) for probe in latest.probes]
+        probes = [replace(probe, extracted=read.get(probe.at)) for probe in latest.probes or ()]
         return latest.prompt_tokens, probes
 
 

@@ -27,8 +27,6 @@ from pytest_thinkbudget.service.source import ReplySource
 from pytest_thinkbudget.tasks.simulated import simulated_answers
 from pytest_thinkbudget.tasks.task import Check, Kind, Task
 
-_NEEDS_KIND = f"A probe asks for a short answer. Give its `kind`: one of {', '.join(FORMS)}."
-
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
@@ -74,6 +72,8 @@ class Thinker:
         self._engine = Engine(checked)
         try:
             self._engine.check(set(self._policy.needs))
+            if self._policy.relies_on == "probes" and self._engine.info.backend == "chat":
+                raise ThinkBudgetError("A server that offers only chat cannot be probed.")
         except ThinkBudgetError:
             self.close()
             raise
@@ -98,7 +98,9 @@ class Thinker:
         `kind` says how answers are read, for the policies that compare or probe them.
         """
         if kind is None and not choices and self._policy.relies_on == "probes":
-            raise ThinkBudgetError(_NEEDS_KIND)
+            raise ThinkBudgetError(
+                f"A probe asks for a short answer. Give its `kind`: one of {', '.join(FORMS)}."
+            )
         if kind is None and not (check or choices):
             kind = "text"
         task = Task(
@@ -114,16 +116,16 @@ class Thinker:
     def ask_all(self, tasks: Iterable[Task]) -> list[Result]:
         """Answer many tasks in one batch. Their hidden tests and gold answers play no part."""
         asked = {Decision(self._policy, task.id): self._question(task) for task in tasks}
-        with closing(ReplySource(self._engine)) as source:
-            for wave in waves(list(asked), self._engine):
-                jobs = {each: job for each in wave if (job := each.job(asked[each][1]))}
+        for wave in waves(list(asked), self._engine):
+            jobs = {each: job for each in wave if (job := each.job(asked[each][1]))}
+            with closing(ReplySource(self._engine)) as source:
                 source.prefetch(jobs.values())
                 replies = {each: source.get(job, *job.budgets) for each, job in jobs.items()}
-                for each, reply in replies.items():
-                    if asked[each][0].visible:
-                        self._grader.prefetch(asked[each][0], reply.answer)
-                for each, reply in replies.items():
-                    each.take(self._record(asked[each][0], jobs[each], reply), reply)
+            for each, reply in replies.items():
+                if asked[each][0].visible:
+                    self._grader.prefetch(asked[each][0], reply.answer)
+            for each, reply in replies.items():
+                each.take(self._record(asked[each][0], jobs[each], reply), reply)
         return list(map(_result, asked))
 
     def close(self) -> None:
@@ -132,20 +134,18 @@ class Thinker:
 
     def _question(self, task: Task) -> tuple[Task, Job]:
         """The task as an application would know it, and what to ask for it."""
-        if task.visible is None and self._policy.relies_on == "visible":
+        if not task.has_visible_test and self._policy.relies_on == "visible":
             raise ThinkBudgetError(
                 f"{self._policy.spec} goes by a check, and none was given. Pass `check`, or "
                 "use a policy such as fixed, fallback or agree."
             )
-        if self._policy.relies_on == "probes" and task.kind not in FORMS:
-            raise ThinkBudgetError(_NEEDS_KIND)
         script = Script(*simulated_answers(task)) if self._is_stub else None
         job = Job(
             task=str(next(self._numbers)),
             prompt=task.conversation,
             budgets=(),
             script=script,
-            probe=task.kind if task.kind in FORMS else None,
+            probe=task.kind if task.kind in FORMS and not task.visible else None,
         )
         task = replace(task, answer=None, hidden=(), reference=None)
         if task.kind == "code":  # The grader remembers these, and needs none of their words.

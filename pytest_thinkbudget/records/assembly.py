@@ -20,6 +20,7 @@ def build_record(
     verdict: Verdict,
     prompt_hash: str | None = None,
     probes: tuple[GradedProbe, ...] | None = None,
+    tags: tuple[str, ...] = (),
 ) -> Record:
     """Counts and costs are sums over `replies`; the rest describes the `judged` one."""
     cost = add_costs([reply.cost for reply in replies]) if len(replies) > 1 else replies[0].cost
@@ -34,6 +35,7 @@ def build_record(
         "calls": len(replies),
         "prompt_hash": prompt_hash,
         "probes": probes,
+        "tags": tags,
         "joules_basis": cost.basis,
     }
     return msgspec.convert(fields, Record)

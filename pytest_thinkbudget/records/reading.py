@@ -173,8 +173,9 @@ def _check(record: Record) -> None:
         _check_probes(record.probes, record.think_tokens or record.tokens)
     if record.joules is not None and not 0 < record.joules <= MAX_AMOUNT:
         raise ValueError("`joules` must be a positive amount, or null if it was not measured")
-    if not 0 <= (record.seconds or 0) <= MAX_AMOUNT:
-        raise ValueError("`seconds` must be an amount of 0 or more, or null")
+    for name in ("seconds", "latency", "prompt_tokens"):
+        if not 0 <= (getattr(record, name) or 0) <= MAX_AMOUNT:
+            raise ValueError(f"`{name}` must be an amount of 0 or more, or null")
 
 
 def _check_probes(probes: Sequence[GradedProbe], thought_tokens: int) -> None:

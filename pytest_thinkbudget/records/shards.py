@@ -42,6 +42,10 @@ def merge_infos(infos: dict[Path, RunInfo], notes: list[str]) -> RunInfo:
     live = [shard.live for shard in shards if shard.live]
     if len(live) > 1:
         notes.append("Live passes are not merged. Each shard's own report shows them.")
+    if len({shard.price for shard in shards}) > 1:
+        notes.append(
+            "The shards have different prices. The first one's is used, unless --price is given."
+        )
     names = dict.fromkeys(name for shard in shards for name in shard.suites)
     return msgspec.structs.replace(
         shards[0],

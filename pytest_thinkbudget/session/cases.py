@@ -100,7 +100,7 @@ def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options
 
 
 def _candidates(source: MarkedTasks, options: Options) -> Sequence[Task]:
-    """Shuffled by their ids alone, so that any first part is a fair sample, always the same."""
+    """Shuffled by their ids and tags, so that any first part is a fair sample, always the same."""
     tasks, recorded = source.loaded.tasks, options.recorded_tasks
     if str(options.limit).startswith(FIRST):
         return tasks
@@ -108,7 +108,21 @@ def _candidates(source: MarkedTasks, options: Options) -> Sequence[Task]:
         suites = (name for name in recorded if f"{name}[".startswith(f"{source.name}["))
         covered = {task for name in suites for task in recorded[name]}
         tasks = [task for task in tasks if task.id in covered]
-    return sorted(tasks, key=lambda task: hashlib.sha256(task.id.encode()).digest())
+    by_tag: dict[tuple[str, ...], list[Task]] = defaultdict(list)
+    for task in sorted(tasks, key=lambda task: _chance(task.id)):
+        by_tag[task.tags[:1]].append(task)
+    # Each first tag's tasks are spaced evenly, so any first part has its due share of them.
+    places = {
+        task.id: (number + offset) / len(alike)
+        for tag, alike in by_tag.items()
+        for offset in [_chance("".join(tag))]
+        for number, task in enumerate(alike)
+    }
+    return sorted(tasks, key=lambda task: places[task.id])
+
+
+def _chance(text: str) -> float:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48
 
 
 def _most_tasks(source: MarkedTasks, options: Options) -> int | None:

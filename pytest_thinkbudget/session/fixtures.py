@@ -208,7 +208,9 @@ class CaseRun:
             verdict = replace(verdict, hidden_pass=False, failure=failure)
         first_hash = prompt_hash(next(iter(self._asked)))
         probes = self._graded_probes() if graded is self._replies[0] else None
-        self.record = build_record(self.key, self._replies, judged, verdict, first_hash, probes)
+        self.record = build_record(
+            self.key, self._replies, judged, verdict, first_hash, probes, self.task.tags
+        )
 
     def _graded_probes(self) -> tuple[GradedProbe, ...] | None:
         """Only where the reply's verdict rests on the task alone, as a probe's has to."""

@@ -24,7 +24,7 @@ SINGLE = {
     "out": ("DIR", "where the run is written (reports/TIME-MODEL)"),
     "resume": ("DIR", "finish or extend the run in this folder"),
     "live_passes": ("N", "passes of each live policy, in mirrored order with idle checks"),
-    "cost": ("COST", "what the advice saves: tokens, joules, dollars, latency and so on"),
+    "cost": ("COST", "what the advice saves: tokens, joules, dollars, latency and others"),
     "price": ("IN,OUT", "dollars per million prompt tokens, and per million generated tokens"),
     "margin": ("POINTS", f"the accuracy that it may give up ({defaults.DEFAULT_MARGIN_POINTS})"),
     "meter": ("METER", "auto, none, rapl[:DIR], nvml, apple, amdgpu[:DIR] or watts:N"),

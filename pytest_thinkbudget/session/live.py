@@ -21,7 +21,7 @@ from pytest_thinkbudget.policies import NotApplicableError, needed_attempts
 from pytest_thinkbudget.policies.fitting import task_policies
 from pytest_thinkbudget.records.assembly import build_record
 from pytest_thinkbudget.records.journal import ThoughtKey
-from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.records.record import Record, RecordKey, probed_thoughts
 from pytest_thinkbudget.records.run_info import LivePass
 from pytest_thinkbudget.service import messages
 from pytest_thinkbudget.service.source import ReplySource
@@ -42,6 +42,7 @@ class LiveRun:
         self._run = run
         self._sweep_calls = sweep_calls
         self._tasks = {(task.suite, task.task): task for task in run.plan.tasks}
+        self._probed = probed_thoughts(run.folder.records.values())
         self._wave: dict[RecordKey, Decision] = {}
         self._replies: dict[RecordKey, list[Reply]] = defaultdict(list)
         self._unasked: set[ThoughtKey] = set()
@@ -81,7 +82,8 @@ class LiveRun:
 
     def _job(self, key: RecordKey, asked: Job, so_far: list[Reply]) -> Job | None:
         task = self._tasks[key[:2]]
-        return self._wave[key].job(replace(asked, script=task.script, probe=task.probe), so_far)
+        probe = task.probe if (*key[:2], key[3]) in self._probed else None  # as in the replay
+        return self._wave[key].job(replace(asked, script=task.script, probe=probe), so_far)
 
     def _pass(self, spec: str, suite: str, rotations: list[list[Decision]]) -> Waves:
         run, engine = self._run, self._run.engine

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from pytest_thinkbudget import defaults
-from pytest_thinkbudget.analysis import parse_cost, parse_gate
+from pytest_thinkbudget.analysis import check_priced, parse_cost, parse_gate
 from pytest_thinkbudget.analysis.prices import parse_price
 from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
 from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
@@ -56,6 +56,9 @@ def read_options(config: pytest.Config) -> Options:
     attempts = {(budget, sample) for budget in budgets for sample in range(samples)}
     for policy in [*policies, *live, *(parse_policy(gate.spec) for gate in gates)]:
         attempts |= needed_attempts(policy, samples)
+    cost = given.value("cost", parse_cost, stored.cost if stored else defaults.DEFAULT_COST)
+    price = given.value("price", parse_price, stored.price if stored else None)
+    check_priced(cost, price)
     _check_thought_limit({budget for budget, _ in attempts}, settings)
     return Options(
         settings=settings,
@@ -75,8 +78,8 @@ def read_options(config: pytest.Config) -> Options:
             "live_passes", partial(_number, int, 1, 100), defaults.DEFAULT_LIVE_PASSES
         ),
         gates=[gate.text for gate in gates],
-        cost=given.value("cost", parse_cost, stored.cost if stored else defaults.DEFAULT_COST),
-        price=given.value("price", parse_price, stored.price if stored else None),
+        cost=cost,
+        price=price,
         margin_points=given.value(
             "margin",
             partial(_number, float, 0, 100),

@@ -11,7 +11,7 @@ from pytest_thinkbudget.records.folder import RunFolder
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.session.plan import Plan
 
-_result = attrgetter("visible_pass", "hidden_pass", "tokens")
+_result = attrgetter("visible_pass", "hidden_pass", "tokens", "tags")
 
 
 class Recorder:

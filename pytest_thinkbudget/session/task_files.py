@@ -1,5 +1,6 @@
 """Collects a task file as if it were a module that holds the usual test."""
 
+import re
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
@@ -9,6 +10,11 @@ import pytest
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.session.fixtures import CASE_RUN
 from pytest_thinkbudget.tasks.files import is_task_file, task_file
+
+_DATA_FILE = re.compile(
+    r"(?i)\.(?:txt|tab|dat|xls[mb]?|ods|numbers|(?:nd|l)json|json[5c]|toml|xml|pq|arrow|feather"
+    r"|pkl|db|sqlite3?|gz|bz2|xz|zst|zip)$"
+)
 
 
 class RefusedFile(pytest.File):
@@ -26,6 +32,9 @@ def collect_task_file(path: Path, parent: pytest.Collector) -> pytest.Collector 
     try:
         suite = task_file(path)
     except ThinkBudgetError as error:
+        # app.tasks.rst or a.tasks.py in a folder is an ordinary project's, and must not stop it.
+        if not (_DATA_FILE.search(path.name) or parent.session.isinitpath(path)):
+            return None
         refused = RefusedFile.from_parent(parent, path=path)
         refused.cause = str(error)
         return refused

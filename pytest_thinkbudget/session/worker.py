@@ -64,6 +64,9 @@ class Worker:
     # The outermost wrapper, because --lf filters in a wrapper too and the limit counts after it.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        for item in items:
+            if (case := cases.case_of(item)) and case.task:
+                item.extra_keyword_matches.update(case.task.tags)  # for -k
         yield
         if any(map(cases.case_of, items)):
             dropped = cases.collected_twice(items) | cases.over_limit(items, self._options)

@@ -135,7 +135,7 @@ def test_every_format_says_how_much_thinking_came_after_the_answer():
     ],
 )
 def test_the_python_advice_runs(fields, kind):
-    summary = summarize(run_of(probed_sweep(**fields)), ["sure:1/1000"])
+    summary = summarize(run_of(probed_sweep(**fields)), ["sure:0.98/1000"])
     (snippet,) = deployment(summary, summary.suites[0])
     assert f"kind={kind!r}" in snippet.code
     names = {"prompt": "Which is it?", "my_choices": ["this", "that"]}

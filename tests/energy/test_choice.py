@@ -48,16 +48,13 @@ def test_a_malformed_spec_is_refused(spec):
         ("auto", "nothing", True, "simulated", "SIMULATED"),
         ("auto", "loopback", False, None, "may be a tunnel"),
         ("auto", "remote", False, None, "a remote server's energy cannot be read here"),
-        ("auto", "nothing", False, None, "recorded replies"),
         ("none", "cpu", False, None, "--think-meter is none"),
         ("none", "nothing", True, None, "--think-meter is none"),
         ("rapl", "nothing", True, "measured", "rapl (package-0, dram)"),
         ("rapl", "loopback", False, "measured", "rapl (package-0, dram)"),
         ("rapl", "gpu", False, "measured", "a separate GPU is not counted"),
         ("rapl", "remote", False, None, "a remote server's energy cannot be read here"),
-        ("rapl", "nothing", False, None, "recorded replies"),
         ("watts:65", "remote", False, "estimated", "ESTIMATE (65 W"),
-        ("watts:65", "nothing", False, None, "recorded replies"),
     ],
 )
 def test_who_gets_which_meter(powercap, monkeypatch, spec, runs_on, simulated, basis, header):

@@ -243,7 +243,11 @@ def test_simulated_costs_do_not_depend_on_batching(tokens):
             alone.spend([(single, 1)])
         alone.rest()
         expected = Cost(
-            seconds=count / 64, joules=count / 4, answer_joules=count / 4, basis="simulated"
+            seconds=count / 64,
+            latency=count / 64,
+            joules=count / 4,
+            answer_joules=count / 4,
+            basis="simulated",
         )
         assert alone.cost([(single, "answer", 1)]) == expected
         assert together.cost([(account, "answer", 1)]) == expected

@@ -94,7 +94,7 @@ def test_the_engine_decodes_nothing_while_a_test_grades(project, rapl):
             time.sleep(0.3)
             return os.path.getsize("run1/replies.jsonl") == before
 
-        tasks = [Task(id=n, prompt=f"Hello {n}", hidden=watch_the_journal) for n in range(5000)]
+        tasks = [Task(id=n, prompt=f"Hello {n}", hidden=watch_the_journal) for n in range(20000)]
 
         @pytest.mark.thinkbudget(tasks=tasks)
         def test_pause(task, budgeted_model, grade):
@@ -105,7 +105,7 @@ def test_the_engine_decodes_nothing_while_a_test_grades(project, rapl):
     arguments = (rapl, "--budget=0", "--think-limit=all", "--think-answer-limit=1")
     run = project.run(*arguments, "--think-parallel=1", status=2)
     assert "paused: True" in run.output
-    assert len((run.folder / "replies.jsonl").read_text().splitlines()) < 5000
+    assert len((run.folder / "replies.jsonl").read_text().splitlines()) < 20000
 
 
 def test_with_no_readable_meter_the_run_goes_on_and_says_why(project):

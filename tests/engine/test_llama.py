@@ -13,6 +13,7 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 
 THOUGHT_LIMIT, ANSWER_LIMIT, CUT = 40, 12, " Enough."
 LIMITS = {"thought_limit": THOUGHT_LIMIT, "answer_limit": ANSWER_LIMIT, "threads": 1}
+GREEDY = {"temperature": 0, **LIMITS}
 PROMPTS = [f"question {number} " * (1 + number % 4) for number in range(14)]
 ARCHITECTURES = pytest.mark.parametrize("architecture", ["llama", "qwen35"])
 
@@ -84,7 +85,7 @@ def test_a_forked_and_batched_sweep_gives_the_tokens_of_single_runs(tiny_model, 
     # With one or three in flight, there are more forks than free sequences.
     for parallel in (1, 3, 16):
         model = str(tiny_model(architecture))
-        replies = answer_all(jobs, model=model, parallel=parallel, cut_words=CUT, **LIMITS)
+        replies = answer_all(jobs, model=model, parallel=parallel, cut_words=CUT, **GREEDY)
         assert replies.keys() == expected.keys()
         for key, (thought, after, logprobs) in expected.items():
             reply = replies[key]

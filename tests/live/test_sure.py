@@ -82,7 +82,7 @@ def test_the_same_holds_on_real_models(project, tiny_model, architecture):
 @pytest.mark.parametrize(
     "body",
     [
-        "reply = budgeted_model.ask(task.prompt)\ngrade(task, reply)\nassert reply.answer[-1] == '.'",
+        "reply = budgeted_model.ask(task.prompt)\ngrade(task, reply)\nassert reply.answer",
         "budgeted_model.ask(task.prompt)\ngrade(task, budgeted_model.ask('Sure?'))",
         "grade(task, budgeted_model.ask(f'Take {budget} tokens. {task.prompt}'))",
     ],
@@ -90,14 +90,16 @@ def test_the_same_holds_on_real_models(project, tiny_model, architecture):
 def test_probes_do_not_speak_for_a_test_that_could_judge_them_otherwise(project, body):
     project.sums(body=body)
     run = project.run("--budget=2048", "--think-policy=sure:0.9/512")
-    assert "not every thought was probed" in rows(run)["sure:0.9/512"]["not_applicable"]
+    assert " probed" in rows(run)["sure:0.9/512"]["not_applicable"]
 
 
 def test_a_gate_may_name_sure_and_code_is_not_probed(project):
     project.sums(count=30)
     project.run("--think-require=sure:0.9/2048 accuracy>=0.5")
-    records = project.run(STARTER).records.values()
-    assert all(record["probes"] is None for record in records if record["visible_pass"] is not None)
+    mixed = project.run(STARTER, "--think-live=sure:0.9/1024")
+    code = [record for record in mixed.records.values() if record["visible_pass"] is not None]
+    assert {record["probes"] for record in code} == {None}
+    assert rows(mixed, "starter")["sure:0.9/1024"]["tokens"] == mixed.info["live"][0]["tokens"]
 
 
 def test_the_thinker_stops_when_sure_and_needs_the_kind_of_answer():

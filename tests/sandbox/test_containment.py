@@ -27,7 +27,7 @@ def failure_of(grader):
         assert verdict.timed_out == ("timed out" in verdict.failure)
         after = grader.grade(double_task(preamble=f"previous = {code!r}"), LOOKS_AROUND)
         assert after.hidden_pass, after.failure
-        return verdict.failure
+        return verdict.failure.removesuffix("\n(in the answer's own code, before any test)")
 
     return run
 

@@ -151,7 +151,7 @@ def test_what_unconfined_code_starts_ends_with_it():
         raise ValueError(subprocess.Popen(["sleep", "60"]).pid)
     """)
     with Grader(unconfined=True) as grader:
-        pid = int(grader.grade(TASK, answer).failure.removeprefix("ValueError: "))
+        pid = int(grader.grade(TASK, answer).failure.split()[1])
     with contextlib.suppress(psutil.NoSuchProcess):
         sleeper = psutil.Process(pid)
         eventually(lambda: is_gone(sleeper))

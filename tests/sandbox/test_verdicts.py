@@ -131,7 +131,7 @@ def test_prefetched_code_runs_at_low_priority(grader):
     answer = fenced("import os\nraise ValueError(os.getpriority(os.PRIO_PROCESS, 0))")
     grader._grade_ahead(double_task(), answer)
     niceness = min(19, os.getpriority(os.PRIO_PROCESS, 0) + 10)
-    assert grader.grade(double_task(), answer).failure == f"ValueError: {niceness}"
+    assert grader.grade(double_task(), answer).failure.startswith(f"ValueError: {niceness}\n")
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,14 @@ def test_a_prompt_that_ollama_shortens_is_an_error(ollama, engine, sweep):
     assert "outgrew Ollama's context of 256" in got[0, 0].error
 
 
+@pytest.mark.parametrize(("length", "is_whole"), [(20, True), (400, False)])
+def test_so_is_a_conversation_that_loses_a_turn(ollama, engine, sweep, length, is_whole):
+    turns = [("user", "x" * length), ("assistant", "y"), ("user", "?")]
+    job = job_of([{"role": role, "content": text} for role, text in turns], budgets=(0,))
+    got = sweep(engine(ollama, served_model="neutral"), job)[0, 0]
+    assert got.reply.answer == "42" if is_whole else "comes close to Ollama's context" in got.error
+
+
 def test_a_model_that_cannot_think_runs_only_budget_0(ollama, engine, sweep):
     source = engine(ollama, served_model="plain")
     with pytest.raises(ThinkBudgetError, match="does not support thinking"):

@@ -32,6 +32,7 @@ def test_cancelling_hangs_up(serve, engine, kind):
 def test_a_pause_begins_once_the_server_rests_and_its_work_is_all_booked(serve, kind):
     server = serve(kind)
     engine = Engine(Settings(model=server.url, meter="watts:100", parallel=1))
+    wait_for(lambda: not server.in_flight)  # It hangs up on the requests that try the switches.
     server.bodies, server.seconds_per_event = [], 0.01
     source = ReplySource(engine)
     jobs = [job_of(f"think {90 + number}", budgets=("unlimited",)) for number in range(2)]

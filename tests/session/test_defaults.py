@@ -1,6 +1,7 @@
 """What a run measures when nobody says, and how it gets on with a project's own names."""
 
 import json
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
@@ -25,6 +26,34 @@ def test_all_of_a_users_tasks_run_and_a_limit_is_a_nested_sample_of_ids(project)
     test = project.path / "test_sums.py"
     test.write_text(test.read_text().replace("range(150)", "reversed(range(150))"))
     assert tasks_of(project.run("--budget=0", "--think-limit=20")) == small
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_tags_reach_the_records_and_k_and_a_limit_keeps_their_shares(project, workers):
+    tags = ["billing"] * 60 + ["legal, urgent"] * 30 + [""] * 10
+    rows = [f'What is {n} + 1?,{n + 1},"{tag}"' for n, tag in enumerate(tags)]
+    project.write("a.tasks.csv", "\n".join(["prompt,answer,tags", *rows]))
+
+    def tags_of(*options):
+        records = project.run("--budget=0", "-n", workers, *options).records.values()
+        return Counter(tuple(record.get("tags") or ()) for record in records)
+
+    assert tags_of("--think-limit=10") == {("billing",): 6, ("legal", "urgent"): 3, (): 1}
+    assert tags_of("-k", "urgent") == {("legal", "urgent"): 30}
+
+
+def test_only_a_data_file_named_like_a_task_file_is_refused(project):
+    project.write("test_own.py", "def test_own(): assert 1 + 1 == 2")
+    project.write("app.tasks.rst", "The app's background tasks")
+    project.run()
+    assert "app.tasks.rst" in project.run("app.tasks.rst", status=2).text
+    project.write("old.tasks.xls", "")
+    assert "old.tasks.xls" in project.run(status=2).text
+
+
+def test_the_cost_dollars_is_refused_before_the_run_without_a_price(project):
+    project.sums()
+    assert "needs a price" in project.run("--think-cost=dollars", status=4).text
 
 
 def test_recorded_replies_run_the_tasks_that_they_cover(project):

@@ -98,12 +98,8 @@ class ChatEndpoint:
         think_tokens = usage.think_tokens if has_thought else 0
         if has_thought and cut_off and not parted.answer:
             think_tokens = usage.tokens
-        if self._context_tokens and usage.prompt_tokens + usage.tokens > self._context_tokens:
-            raise ThinkBudgetError(
-                f"The reply outgrew Ollama's context of {self._context_tokens} tokens, so the "
-                "model lost part of its prompt or thought. Raise OLLAMA_CONTEXT_LENGTH or the "
-                "model's num_ctx, or lower --think-thought-limit and --think-answer-limit."
-            )
+        if self._context_tokens:
+            ollama.check_room(self._context_tokens, job.prompt, usage)
         flags = {
             "unclosed": has_thought and not cut_off and not parted.answer,
             "no_thought": thinking and not has_thought,

@@ -4,8 +4,13 @@ import re
 
 import msgspec
 
+from pytest_thinkbudget.conversations import Conversation
 from pytest_thinkbudget.engine.backends.servers import failures
+from pytest_thinkbudget.engine.backends.servers.chat_stream import Usage
 from pytest_thinkbudget.engine.backends.servers.server import Server
+from pytest_thinkbudget.errors import ThinkBudgetError
+
+_MOST_TOKENS_AROUND_A_TURN = 32
 
 
 class _Loaded(msgspec.Struct):
@@ -29,6 +34,22 @@ async def context_tokens(server: Server, model: str) -> int | None:
     except failures.RequestError:
         return None
     return next((each.context_length for each in status.models if each.name == model), None)
+
+
+def check_room(context_tokens: int, prompt: Conversation, usage: Usage) -> None:
+    """Ollama leaves out a turn only if it does not fit beside the later ones, which it counts."""
+    earlier = (message for message in prompt[:-1] if message.role != "system")
+    turns = [len(each.content.encode()) + _MOST_TOKENS_AROUND_A_TURN for each in earlier]
+    if usage.prompt_tokens + usage.tokens > context_tokens:
+        cause = "The reply outgrew"
+    elif usage.prompt_tokens + max(turns, default=0) > context_tokens:
+        cause = "The conversation comes close to"
+    else:
+        return
+    raise ThinkBudgetError(
+        f"{cause} Ollama's context of {context_tokens} tokens, past which it drops part of the "
+        "prompt or thought. Raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx."
+    )
 
 
 async def unmet_sampling(server: Server, model: str, top_k: int) -> list[str]:

@@ -3,8 +3,8 @@
     python benchmarks/sweep.py MODEL.gguf DATA_DIR --suite gsm8k --server path/to/llama-server
 
 The plugin is timed as a whole command, with its grading and reports. A peer gets the same prompts,
-words at the cut and limits, generates each budget anew, and grades nothing. The model must be one
-with no thinking mode, such as SmolLM2, whose thought ends with its turn.
+words at the cut and limits, generates each budget anew, and grades nothing. All are greedy, and
+none probes. The model must have no thinking mode, as SmolLM2, whose thought ends with its turn.
 """
 
 import argparse
@@ -71,8 +71,9 @@ def plugin(job):
         command = [
             *(sys.executable, "-m", "pytest", *selection, f"--budget={options.budgets}"),
             *(f"--think-model={options.model}", f"--think-data={options.data}"),
-            *(f"--think-limit={options.tasks}", f"--think-answer-limit={options.answer_limit}"),
-            f"--think-out={out}",
+            f"--think-limit=first:{options.tasks}",
+            f"--think-answer-limit={options.answer_limit}",
+            *("--think-temperature=0", "--think-probes=false", f"--think-out={out}"),
         ]
         subprocess.run(command, cwd=CHECKOUT, check=True, capture_output=True)
         lines = Path(out, "records.jsonl").read_text().splitlines()

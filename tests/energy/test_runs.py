@@ -16,8 +16,8 @@ def rapl(tmp_path_factory):
 
 
 def energy_of(run):
-    [sitting] = run.info["sittings"]
-    return sitting["energy"]
+    [session] = run.info["sittings"]
+    return session["energy"]
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])

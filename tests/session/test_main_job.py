@@ -133,8 +133,8 @@ def test_a_record_sums_a_tests_calls_and_the_meter_agrees(project):
 def test_a_test_that_wraps_the_prompt_is_decoded_ahead_without_waste(project):
     project.sums(count=30, body='budgeted_model.ask(f"Be brief. {task.prompt} Go.")')
     run = project.run("--think-probes=false")
-    [sitting] = run.info["sittings"]
-    assert sitting["generated_tokens"] == sum(record["tokens"] for record in run.records.values())
+    [session] = run.info["sittings"]
+    assert session["generated_tokens"] == sum(record["tokens"] for record in run.records.values())
 
 
 def test_a_tests_own_parameters_make_a_suite_each(project):

@@ -55,7 +55,7 @@ def test_a_run_is_extended_with_tasks_and_budgets_from_its_stored_thoughts(proje
         }
 
     assert replies(extended) == replies(whole)
-    generated = [sitting["generated_tokens"] for sitting in extended.info["sittings"]]
+    generated = [each["generated_tokens"] for each in extended.info["sittings"]]
     assert sum(generated) == whole.info["sittings"][0]["generated_tokens"]
 
 

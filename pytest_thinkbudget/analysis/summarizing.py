@@ -74,10 +74,11 @@ def summarize(
     price: Price | None = None,
     margin_points: float | None = None,
     gates: Sequence[Gate] = (),
+    also: Sequence[str] = (),
 ) -> Summary:
-    """`specs` replace the run's own policies, or the defaults; gates add to them."""
+    """`specs` replace the run's own policies, or the defaults; gates and `also` add to them."""
     summary = summary_header(run, samples, cost, price, margin_points)
-    parts, policies = replay_run(run, summary, specs, [gate.spec for gate in gates])
+    parts, policies = replay_run(run, summary, specs, [*also, *(gate.spec for gate in gates)])
     settings = known_settings(run.info)
     if parts and not settings:
         summary.notes.append(ASSUMED_LIMITS)

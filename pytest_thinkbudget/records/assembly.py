@@ -43,5 +43,7 @@ def build_record(
 
 def reply_of(record: Record, answer: str) -> Reply:
     fields = {**asdict(record), "basis": record.joules_basis, "answer": answer}
-    fields["probes"] = None  # Only a whole answer can be graded afresh.
+    # Other tools keep only what was read from a probe, and that cannot be graded afresh.
+    lacks_text = any(each.extracted and not each.answer for each in record.probes or ())
+    fields["probes"] = None if lacks_text else msgspec.to_builtins(record.probes)
     return msgspec.convert({**fields, "cost": fields}, Reply)

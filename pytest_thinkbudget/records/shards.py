@@ -77,7 +77,9 @@ def difference(first: RunInfo, second: RunInfo) -> str | None:
     """Why two runs cannot be parts of one, if they cannot."""
     # A file may be renamed, so its hash decides where both runs have one.
     identity = "model.sha256" if first.model.sha256 and second.model.sha256 else "model.name"
-    for name in (identity, "model.simulated", *(f"settings.{name}" for name in REPLY_SETTINGS)):
+    # `sure` would run every unprobed thought to its end, and seem to save less than it does.
+    settings = (f"settings.{name}" for name in (*REPLY_SETTINGS, "probes"))
+    for name in (identity, "model.simulated", *settings):
         ours, theirs = map(attrgetter(name), (first, second))
         if ours != theirs:
             return f"{name} is {ours!r:.80} in one and {theirs!r:.80} in the other"

@@ -75,7 +75,7 @@ def _terminal_table(table: Table) -> list[str]:
     for (name, *_), line in zip(rows, text.split("\n"), strict=True):
         # A name that is too long for its column stays whole, on a line above its figures.
         lines += [*_wrapped(name), line] if len(name) > max(room, 0) else [line]
-    return lines
+    return [line for line in lines if line.strip()]
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:

@@ -71,7 +71,7 @@ def end_run(
 def _report(opened: OpenRun, run: Run, ending: Ending, is_interrupted: bool) -> None:
     gates = [parse_gate(text) for text in opened.options.gates]
     try:
-        summary = summarize(run, gates=gates)
+        summary = summarize(run, gates=gates, also=opened.options.live)
         ending.lines += terminal_lines(summary)
     finally:  # A user's policy may fail in the replay, and the run is whole all the same.
         opened.folder.write_info(opened.info)

@@ -1,5 +1,7 @@
 """Probes in a run's records, and the policies that go by them, replayed and live."""
 
+import json
+
 import pytest
 from projects import STARTER
 
@@ -91,6 +93,29 @@ def test_probes_do_not_speak_for_a_test_that_could_judge_them_otherwise(project,
     project.sums(body=body)
     run = project.run("--budget=2048", "--think-policy=sure:0.9/512")
     assert " probed" in rows(run)["sure:0.9/512"]["not_applicable"]
+
+
+def test_an_unprobed_run_says_why_sure_is_not_live_and_cannot_be_half_probed(project):
+    project.sums()
+    run = project.run("--think-probes=false", "--think-live=sure:0.9/1024")
+    assert "sure:0.9/1024 does not apply: no thought was probed" in run.text
+    refused = project.run(f"--think-resume={run.folder}", "--think-probes=true", status=4)
+    assert "settings.probes" in refused.text
+
+
+def test_recorded_probes_are_graded_afresh_if_they_have_their_text(project):
+    project.sums(count=20)
+    first = project.run("--budget=2048")
+    again = project.run("--budget=2048", f"--think-model={first.folder}/records.jsonl")
+    assert [r["probes"] for r in again.records.values()] == [
+        r["probes"] for r in first.records.values()
+    ]
+    bare = first.records
+    for probe in (probe for record in bare.values() for probe in record["probes"] or ()):
+        probe.pop("answer", None)
+    project.write("bare.jsonl", "\n".join(map(json.dumps, bare.values())))
+    regraded = project.run("--budget=2048", "--think-model=bare.jsonl").records
+    assert not any(record["probes"] for record in regraded.values())
 
 
 def test_a_gate_may_name_sure_and_code_is_not_probed(project):

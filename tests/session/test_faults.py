@@ -122,6 +122,8 @@ def test_a_dead_or_stalled_engine_stops_the_run_which_can_be_resumed(
     project, workers, sent, message
 ):
     process, folder, engine, family = waiting_run(project, "-n", workers, "--think-stall-seconds=1")
+    records = folder / "records.jsonl"  # Another worker may still be on the first task.
+    wait_for(lambda: records.read_text().count('"task":"000"') == 2)
     engine.send_signal(sent)
     project.write("go", "")
     run = project.finish(process, folder)

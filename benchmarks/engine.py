@@ -32,10 +32,10 @@ def timed_decode(context, batch):
     return status
 
 
-def measure(name, model, prompts, budgets, sample):
-    source = open_runner(Settings(model=str(model), answer_limit=96))
+def measure(name, model, prompts, budgets, temperature):
+    source = open_runner(Settings(model=str(model), answer_limit=96, temperature=temperature))
     for number, prompt in enumerate(prompts):
-        source.queue.add(number, job_of(prompt=prompt, budgets=budgets, sample=sample))
+        source.queue.add(number, job_of(prompt=prompt, budgets=budgets))
     decode_seconds.clear()
     began = time.perf_counter()
     while source.has_work():
@@ -43,7 +43,7 @@ def measure(name, model, prompts, budgets, sample):
     seconds = time.perf_counter() - began
     outside = seconds - sum(decode_seconds)
     print(
-        f"{name}, {'sampled' if sample else 'greedy'}: {outside / seconds:.1%} of {seconds:.1f} s, "
+        f"{name}, temperature {temperature}: {outside / seconds:.1%} of {seconds:.1f} s, "
         f"{1e6 * outside / source.tokens.generated:.0f} microseconds a generated token"
     )
     source.close()
@@ -52,13 +52,13 @@ def measure(name, model, prompts, budgets, sample):
 def main(model, data):
     llama_cpp.llama_decode = timed_decode
     prompts = [task.prompt for task in gsm8k.load(Path(data)).tasks[100:112]]
-    for sample in (0, 1):
-        measure(Path(model).name, model, prompts, (0, 48, 192), sample)
+    for temperature in (0, 0.6):
+        measure(Path(model).name, model, prompts, (0, 48, 192), temperature)
     with tempfile.TemporaryDirectory() as folder:
         large = write_model(Path(folder, "large.gguf"), vocabulary_size=250_000)
-        for sample in (0, 1):
+        for temperature in (0, 0.6):
             # With thinking off every token is part of an answer, and so is scored.
-            measure("250,000 tokens, all scored", large, prompts, (0,), sample)
+            measure("250,000 tokens, all scored", large, prompts, (0,), temperature)
 
 
 if __name__ == "__main__":

@@ -116,7 +116,8 @@ class SuiteReplay:
         self._probed = probed_thoughts(records)
         for (_, task, sample), record in self._probed.items():
             ungraded = [msgspec.convert(asdict(probe), Probe) for probe in record.probes or ()]
-            self._suppliers[task].thoughts[sample] = (attempt_of(record), ungraded)
+            supplier = self._suppliers[task]
+            supplier.thoughts[sample] = (supplier[record.budget, sample], ungraded)
 
     @cached_property
     def checked_tasks(self) -> set[str]:

@@ -3,8 +3,7 @@
 import re
 
 from pytest_thinkbudget.grading.spellings import ascii_signs, with_exponents
-
-FUNCTIONS = "sqrt|pi|ln|log|exp|(?:arc)?(?:sin|cos|tan)|sec|csc|cot"
+from pytest_thinkbudget.tasks.formulas import FUNCTIONS
 
 _SYMBOLS = str.maketrans(
     {"π": r"\pi ", "\u00d7": r"\times ", "·": r"\cdot ", "÷": r"\div ", "∞": r"\infty "}

@@ -3,7 +3,7 @@
 import re
 
 from pytest_thinkbudget.grading.formula_process import compare_with_math_verify
-from pytest_thinkbudget.grading.latex import FUNCTIONS, plain_latex
+from pytest_thinkbudget.grading.latex import plain_latex
 from pytest_thinkbudget.grading.numbers import number_in, read_number
 from pytest_thinkbudget.grading.spellings import ascii_signs
 from pytest_thinkbudget.grading.statements import (
@@ -15,6 +15,7 @@ from pytest_thinkbudget.grading.statements import (
     last_lines,
     statements,
 )
+from pytest_thinkbudget.tasks.formulas import FUNCTIONS
 from pytest_thinkbudget.tasks.numerals import parse_number
 
 _INLINE = re.compile(r"(?<!\\)\$+(.+?)(?<!\\)\$+|\\\((.+?)\\\)|\\\[(.+?)\\\]")

@@ -6,6 +6,8 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 
+from pytest_thinkbudget.tasks.formulas import closing_brace
+
 MAX_STATEMENTS = 40  # only the last ones are read, however long a reply loops
 MAX_STATEMENT_CHARACTERS = 1_000
 
@@ -62,7 +64,6 @@ _GAP = r"(?:[\s$*~,;{}]|\\[()\[\],;: ]|\\q?quad|\\(?:text|mbox|mathrm)[a-z]{0,2}
 _JOIN = re.compile(
     rf"(?i){_GAP}(?:(?:{OR}|{AND})(?: maybe| possibly| perhaps)?|,){_GAP}(?:[a-z] ?= ?)?"
 )
-_BRACE = re.compile(r"\\.|[{}]")
 _STYLED = re.compile(r"\\(?:(?:text|math)[a-z]{0,4}|mbox) ?\{([^{}]{0,1000})\}")
 
 
@@ -87,7 +88,7 @@ def statements(reply: str) -> list[Statement]:
             is_supposed = marker["would"] or _HEARSAY.search(reply, max(0, start - 50), start)
             (supposed if is_supposed else firm).append(_worded(marker, rest))
             box_end = None
-        elif (length := _closing_brace(rest)) is not None:
+        elif (length := closing_brace(rest)) is not None:
             text = rest[:length].strip()
             if box_end and joins(reply[box_end:start]):
                 earlier = firm.pop().text  # boxes side by side are one answer, or a hedge
@@ -119,15 +120,6 @@ def _worded(marker: re.Match[str], rest: str) -> Statement:
     line = stated.partition("\n")[0].strip()
     passage = stated.partition("\n\n")[0] if under_heading else line
     return Statement(line, passage, european=bool(marker["european"]))
-
-
-def _closing_brace(text: str) -> int | None:
-    depth = 1
-    for brace in _BRACE.finditer(text):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return brace.start()
-    return None
 
 
 def last_lines(reply: str) -> list[str]:

@@ -21,6 +21,7 @@ from pytest_thinkbudget.policies import (
     parse_policy,
     run_policy,
 )
+from pytest_thinkbudget.policies.ladders import carries_thought_on
 from pytest_thinkbudget.records.journal import prompt_hash
 from pytest_thinkbudget.records.record import Record
 from pytest_thinkbudget.service.client import Engine
@@ -64,8 +65,7 @@ class Decision:
 
     @property
     def may_extend(self) -> bool:
-        policy = self.policy
-        return policy.kind == "custom" or (policy.extends and len(set(policy.needs) - {0}) > 1)
+        return self.policy.kind == "custom" or carries_thought_on(self.policy)
 
     def wants_more(self) -> bool:
         """Sets `wanted`, or else `committed` and `bill`."""

@@ -212,8 +212,8 @@ def make_plan(
                 rank=len(planned),
                 prompt=task.conversation,
                 script=script,
+                probe=_probe_kind(task) if options.settings.probes else None,
             )
-            planned[key[:2]].probe = _probe_kind(task) if options.settings.probes else None
         planned[key[:2]].tests[item.nodeid] = key[2:]
     return Plan(suites, list(planned.values())), tasks
 

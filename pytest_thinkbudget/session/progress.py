@@ -16,9 +16,8 @@ LOG_EVERY_SECONDS = 30.0
 TYPICAL_THOUGHT_TOKENS = 1000
 TYPICAL_ANSWER_TOKENS = 250
 CHARACTERS_PER_TOKEN = 4
-_TRUSTED_AFTER_REPLIES = (
-    64  # The first to finish are the short ones, and a whole batch is under way.
-)
+# The first to finish are the short ones, and a whole batch is under way.
+_TRUSTED_AFTER_REPLIES = 64
 # Go down a line (scrolling if need be) and back, so that the line below is there to write on.
 _BELOW = "\x1bD\x1b[A\x1b7\x1bD\r{}\x1b[K\x1b8"
 _ERASE_BELOW = "\x1b[J"

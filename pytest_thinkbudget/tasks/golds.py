@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase as LETTERS
 
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.tasks.formulas import FUNCTIONS, closing_brace
 from pytest_thinkbudget.tasks.numerals import parse_number
 
 MAX_FORMULA_CHARACTERS = 1_000
@@ -14,17 +15,15 @@ LETTER = re.compile(r"\(?([A-Za-z])[.)]{0,2}")
 _LAST_LINE = re.compile(r"(?<!#)#### ?([^\n#]+)\Z")
 _BOX = re.compile(r"\\(?:boxed|fbox)(?: ?\{| (\w+))")
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:')
-_BRACE = re.compile(r"\\.|[{}]")
 _DELIMITED = re.compile(r"\$\$?[^$]+\$\$?(?:,? ?\$[^$]+\$)*\.?|\\\(.+\\\)|\\\[.+\\\]", re.DOTALL)
-_FUNCTIONS = "sqrt|pi|ln|log|exp|(?:arc)?(?:sin|cos|tan)|sec|csc|cot"
 _COMMAND = re.compile(
-    rf"(?<!:)\\(?:{_FUNCTIONS}|[dt]?frac|binom|infty|pm|cdot|times|circ|cup|in|[lg]eq?|neq?|left"
+    rf"(?<!:)\\(?:{FUNCTIONS}|[dt]?frac|binom|infty|pm|cdot|times|circ|cup|in|[lg]eq?|neq?|left"
     r"|begin|overline|alpha|beta|theta|lambda|(?:text|math)[a-z]*(?= ?\{)|mbox)(?![A-Za-z])"
 )
 _LATEX_WORDS = re.compile(r"\\(?:text[a-z]*|mbox|mathrm) ?\{[^{}]*\}|\\[A-Za-z]+")
 _PROSE = re.compile(r"[A-Za-z]{2} [A-Za-z]{2}")
 # Small letters only, and none that stands apart from a number: B-52 and 5 m/s are not formulas.
-_ALGEBRA = re.compile(rf"(?:{_FUNCTIONS}|[a-z](?![a-z]{{2}})|\d(?! [a-z])|[-+*/=^ .,(){{}}√π²³])++")
+_ALGEBRA = re.compile(rf"(?:{FUNCTIONS}|[a-z](?![a-z]{{2}})|\d(?! [a-z])|[-+*/=^ .,(){{}}√π²³])++")
 _OPERATION = re.compile(
     r"[\w)}]\^[-\w({]|[√π]|sqrt\(|[\d)] ?\*? ?pi\b|\bpi ?/|[a-z)][²³](?= ?[-+])"
     r"|(?<![a-z])[a-z]\)? ?(?:[+=*] ?[-\w(]|[-/] ?\d)|\d ?[-+=*/] ?\d*[a-z](?![a-z])"
@@ -49,12 +48,10 @@ def is_boxed(gold: str) -> bool:
 def _content(gold: str, box: re.Match[str]) -> str:
     if box[1]:
         return box[1]
-    depth = 1
-    for brace in _BRACE.finditer(gold, box.end(), box.end() + MAX_FORMULA_CHARACTERS):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return gold[box.end() : brace.start()].strip()
-    raise ThinkBudgetError("`answer` has a box that is never closed. Add the }.")
+    rest = gold[box.end() : box.end() + MAX_FORMULA_CHARACTERS]
+    if (length := closing_brace(rest)) is None:
+        raise ThinkBudgetError("`answer` has a box that is never closed. Add the }.")
+    return rest[:length].strip()
 
 
 def is_json(gold: object) -> bool:

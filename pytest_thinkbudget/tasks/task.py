@@ -34,9 +34,7 @@ class Task:
     system: str | None
     messages: Conversation  # the turns before the prompt
     kind: Kind
-    answer: (
-        str | tuple[str, ...] | None
-    )  # the gold number, letter, formula, text or JSON; or several
+    answer: str | tuple[str, ...] | None  # each accepted number, letter, formula, text or JSON
     choices: tuple[str, ...]
     visible: str | Check | None  # the test that a policy may use; asserts, for code
     schema: str | None  # the visible test of a JSON answer

@@ -22,18 +22,8 @@ FORMS = ("csv", "tsv", "xlsx", "parquet", "jsonl", "json", "yaml", "yml")
 
 # Unicode, and the code pages in which Excel saves on Windows.
 _ENCODINGS = (
-    *(
-        "utf-8",
-        "utf-8-sig",
-        "utf-16",
-        "utf-16-le",
-        "utf-16-be",
-        "utf-32",
-        "cp874",
-        "cp932",
-        "cp949",
-    ),
-    *("gb18030", "big5", *(f"cp{page}" for page in range(1250, 1258))),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5", *(f"cp{page}" for page in range(1250, 1258))),
 )
 _FILE_NAME = re.compile(rf"(?is)(?P<name>.+?)(?:\.tasks)?\.(?P<form>{'|'.join(FORMS)})")
 _EDITORS_FILE = re.compile(r"(?is)(?:\.|~\$).*|#.*#|.*(?:~|\.(?:bak|orig|sw[op]|tmp))")

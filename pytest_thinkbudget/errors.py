@@ -9,6 +9,10 @@ class SuiteUnavailableError(ThinkBudgetError):
     """A suite's data cannot be had on this machine, so its tests skip."""
 
 
+class PromptError(ThinkBudgetError):
+    """This question cannot be answered as it was put, though others can."""
+
+
 class OutOfTimeError(ThinkBudgetError):
     """The run's time ended before this reply was made."""
 

@@ -1,8 +1,8 @@
 """Reads a formula from a reply, and compares it with the gold one."""
 
 import re
+from functools import lru_cache
 
-from pytest_thinkbudget.grading.formula_process import compare_with_math_verify
 from pytest_thinkbudget.grading.latex import plain_latex
 from pytest_thinkbudget.grading.numbers import number_in, read_number
 from pytest_thinkbudget.grading.spellings import ascii_signs
@@ -15,9 +15,14 @@ from pytest_thinkbudget.grading.statements import (
     last_lines,
     statements,
 )
+from pytest_thinkbudget.grading.workers import Workers
 from pytest_thinkbudget.tasks.formulas import FUNCTIONS
 from pytest_thinkbudget.tasks.numerals import parse_number
 
+CPU_SECONDS = 5.0
+
+# math-verify's own time limit needs the main thread, and counts wall time.
+_WORKERS = Workers("formula_worker.py", "install math-verify again")
 _INLINE = re.compile(r"(?<!\\)\$+(.+?)(?<!\\)\$+|\\\((.+?)\\\)|\\\[(.+?)\\\]")
 _PLAIN_NUMBER = re.compile(r"-?\d{1,100}")
 _PROSE = re.compile(  # where a formula that has no delimiters ends
@@ -50,7 +55,7 @@ def compare_formula(reply: str, gold: str | None) -> tuple[str | None, bool]:
     elif "clock" in marks and "clock" in gold_marks:
         compared = formula, True
     else:
-        compared = compare_with_math_verify(formula, gold)
+        compared = _compared_by_math_verify(formula, gold)
     if compared is None:
         raise TimeoutError
     value, equal = compared
@@ -60,6 +65,13 @@ def compare_formula(reply: str, gold: str | None) -> tuple[str | None, bool]:
     parts = [] if "clock" in marks else [value and (parse_number(value) or value)]
     extracted = " ".join(filter(None, [*parts, *sorted(marks.values())]))
     return extracted or None, (equal or formula == gold) and agrees
+
+
+@lru_cache(maxsize=4096)
+def _compared_by_math_verify(formula: str, gold: str | None) -> tuple[str | None, bool] | None:
+    """The standard form, if it parses, and whether it equals the gold; None if time ran out."""
+    reply = _WORKERS.ask(formula, gold, cpu_seconds=CPU_SECONDS)
+    return None if reply is None else (reply[0], reply[1])
 
 
 def read_formula(reply: str) -> str | None:

@@ -1,16 +1,18 @@
 """Grades every kind of task but code."""
 
-from pytest_thinkbudget.grading.checks import run_check
+from pytest_thinkbudget.errors import PromptError
+from pytest_thinkbudget.grading.checks import SECONDS, run_check
 from pytest_thinkbudget.grading.choices import read_choice
 from pytest_thinkbudget.grading.json_replies import read_json
 from pytest_thinkbudget.grading.maths import compare_formula
 from pytest_thinkbudget.grading.numbers import read_number
 from pytest_thinkbudget.grading.text import same_text, shortened, text_readings
 from pytest_thinkbudget.grading.verdict import Verdict
-from pytest_thinkbudget.tasks.json_values import schema_fault
+from pytest_thinkbudget.grading.workers import Workers
 from pytest_thinkbudget.tasks.task import Task
 
 _NOUNS = {"math": "formula", "text": "short answer", "json": "JSON value"}
+_SCHEMA_WORKERS = Workers("schema_worker.py", "that the schema is sound")
 
 
 def grade_plain(task: Task, answer: str) -> Verdict:
@@ -53,14 +55,12 @@ def _visible_failure(task: Task, answer: str, extracted: str | None) -> str | No
         return None
     if extracted is None:
         return _mismatch(task, None, timed_out=False)
-    faults = []
-
-    def fits_schema(text: str) -> bool:  # as a check, since a `pattern` can take without end
-        faults.append(schema_fault(schema, text))
-        return faults[0] is None
-
-    failure = run_check(fits_schema, extracted, task.cpu_seconds)
-    return f"does not fit the schema\n{faults[0]}" if failure and faults else failure
+    seconds = task.cpu_seconds or SECONDS
+    too_slow = f"Testing against the schema did not end within {seconds:g} s. Simplify it."
+    fault, error = _SCHEMA_WORKERS.ask(schema, extracted, cpu_seconds=seconds) or (None, too_slow)
+    if error:
+        raise PromptError(error)
+    return fault and f"does not fit the schema\n{fault}"
 
 
 def _mismatch(task: Task, read: str | None, *, timed_out: bool) -> str:

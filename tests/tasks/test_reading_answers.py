@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from pytest_thinkbudget.engine.markers import answer_in_text
 from pytest_thinkbudget.grading.choices import read_choice
-from pytest_thinkbudget.grading.formula_process import FormulaProcess
 from pytest_thinkbudget.grading.numbers import read_number
 from pytest_thinkbudget.grading.plain import grade_plain
+from pytest_thinkbudget.grading.workers import Workers
 from pytest_thinkbudget.tasks.task import Task
 
 OPTIONS = ["red", "green", "E. coli", "12", "pink", "grey", "teal", "gold", "plum", "A dark one"]
@@ -191,12 +191,9 @@ def test_a_formula_is_never_run_as_code(tmp_path):
 
 
 def test_a_huge_formula_is_stopped_and_the_next_is_compared():
-    process = FormulaProcess(cpu_seconds=1)
-    try:
-        assert process.compare("(10^{9})!", "2") is None
-        assert process.compare("1+1", "2") == ("2", True)
-    finally:
-        process.close()
+    workers = Workers("formula_worker.py", "")
+    assert workers.ask("(10^{9})!", "2", cpu_seconds=1) is None
+    assert workers.ask("1+1", "2", cpu_seconds=1) == ["2", True]
 
 
 @pytest.mark.parametrize(

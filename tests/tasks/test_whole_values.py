@@ -263,7 +263,7 @@ def test_an_unreadable_answer_is_told_from_a_wrong_one(fields, reply, failure):
 
 
 def test_a_formula_that_times_out_is_unreadable(monkeypatch):
-    monkeypatch.setattr(maths, "compare_with_math_verify", lambda *_: None)
+    monkeypatch.setattr(maths, "_compared_by_math_verify", lambda *_: None)
     verdict = graded(r"\boxed{9^{9^9}}", answer="2", kind="math")
     assert (verdict.hidden_pass, verdict.timed_out, verdict.unreadable) == (False, True, True)
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from pytest_thinkbudget.engine.jobs import Reply
     from pytest_thinkbudget.errors import ThinkBudgetError
     from pytest_thinkbudget.grading.verdict import Verdict
-    from pytest_thinkbudget.live.thinker import Result, Thinker
+    from pytest_thinkbudget.live.question import Piece, Result
+    from pytest_thinkbudget.live.thinker import Thinker
     from pytest_thinkbudget.policies import Attempt, Attempts, register_policy
     from pytest_thinkbudget.tasks.benchmarks import (
         gsm8k,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Attempt",
     "Attempts",
+    "Piece",
     "Reply",
     "Result",
     "Task",
@@ -48,7 +50,8 @@ _NAMES_BY_MODULE = {
     "engine.jobs": "Reply",
     "errors": "ThinkBudgetError",
     "grading.verdict": "Verdict",
-    "live.thinker": "Result Thinker",
+    "live.question": "Piece Result",
+    "live.thinker": "Thinker",
     "policies": "Attempt Attempts register_policy",
     "tasks.benchmarks": "gsm8k humaneval humaneval_plus math500 mbpp mbpp_plus mmlu_pro",
     "tasks.files": "task_file",

@@ -1,12 +1,12 @@
-"""The pytest-thinkbudget command: init, report and compare."""
+"""The pytest-thinkbudget command: init, report, compare and serve."""
 
 import argparse
 import io
 import os
-import runpy
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_thinkbudget.analysis import parse_gate, summarize
@@ -16,6 +16,7 @@ from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.prices import parse_price
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
+from pytest_thinkbudget.engine.settings import MACHINE_SETTINGS
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import Run, load_run
 from pytest_thinkbudget.reports import terminal_lines, write_reports
@@ -24,6 +25,8 @@ from pytest_thinkbudget.reports.comparison import comparison_blocks, write_chart
 from pytest_thinkbudget.reports.data import csv_text, json_text
 from pytest_thinkbudget.reports.text import markdown
 from pytest_thinkbudget.reports.wording import suite_sentence, warnings
+from pytest_thinkbudget.tasks.task import KINDS
+from pytest_thinkbudget.user_files import run_file
 
 UNMET = 1
 BAD_INPUT = 2
@@ -36,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
+        for file in getattr(options, "policies_from", ()):
+            run_file(file, "Give --policies-from the file that calls register_policy.")
         status: int = options.command(options)
         sys.stdout.flush()
     except ThinkBudgetError as error:
@@ -57,7 +62,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("pytest-thinkbudget"))
     commands = parser.add_subparsers(required=True)
 
-    replaying = argparse.ArgumentParser(add_help=False)
+    own_policies = argparse.ArgumentParser(add_help=False)
+    own_policies.add_argument(
+        "--policies-from",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.py",
+        help="run this file first, for the policies that it registers",
+    )
+    replaying = argparse.ArgumentParser(add_help=False, parents=[own_policies])
     add = replaying.add_argument
     add("--policy", action="append", default=[], metavar="SPEC", help="to replay; repeatable")
     add("--samples", type=int, metavar="N", help="samples a task (default: those that were run)")
@@ -66,14 +80,6 @@ def _parser() -> argparse.ArgumentParser:
         type=float,
         metavar="POINTS",
         help=f"accuracy to give up for a saving (default: the run's, or {DEFAULT_MARGIN_POINTS:g})",
-    )
-    add(
-        "--policies-from",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="FILE.py",
-        help="run this file first, for the policies that it registers",
     )
 
     init = commands.add_parser("init", help="write suites/ and their fixtures into a folder")
@@ -88,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--price", metavar="IN,OUT", help=f"{_PRICE} (default: the run's)")
     add("--require", action="append", default=[], metavar="GATE", help="exit 1 unless it is met")
     add("--out", type=Path, metavar="DIR", help="also write the report files into this folder")
+    add("-v", "--verbose", action="store_true", help="show every policy and cost in the table")
     report.set_defaults(command=_report)
 
     compare = commands.add_parser(
@@ -108,6 +115,25 @@ def _parser() -> argparse.ArgumentParser:
         help="exit 1 if any B is significantly less accurate, or lacks some of what A has",
     )
     compare.set_defaults(command=_compare)
+
+    serve = commands.add_parser(
+        "serve", parents=[own_policies], help="run a run's advice as an OpenAI-style endpoint"
+    )
+    add = serve.add_argument
+    add("run", metavar="RUN", help="a run's folder")
+    add("--suite", metavar="NAME", help="whose advice to follow, if the run has several")
+    add("--policy", metavar="SPEC", help="default: the recommended one")
+    add("--model", help="as for --think-model (default: the run's)")
+    add("--any-model", action="store_true", help="allow another model, and any name in requests")
+    add("--check", metavar="FILE.py:FUNCTION", help="the visible test: a function of the answer")
+    add("--kind", choices=KINDS, help="of the answers, if the suite has several")
+    add("--host", default="127.0.0.1", help="any but loopback needs THINKBUDGET_SERVE_KEY")
+    add("--port", type=int, default=8000, help="0 is any free one (default: %(default)s)")
+    add("--max-requests", type=int, default=256, metavar="N", help="held at once (%(default)s)")
+    for name in MACHINE_SETTINGS:
+        flag = name.replace("_", "-")
+        add(f"--{flag}", metavar="VALUE", help=f"as --think-{flag} (default: the run's)")
+    serve.set_defaults(command=_serve)
     return parser
 
 
@@ -124,7 +150,6 @@ def _init(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> int:
-    _load_policies(options.policies_from)
     gates = [parse_gate(text) for text in options.require]
     run = load_run(options.runs)
     summary = summarize(
@@ -138,7 +163,7 @@ def _report(options: argparse.Namespace) -> int:
     )
     if options.out:
         write_reports(options.out, run, summary)
-    sys.stdout.write(_formatted(options.format, run, summary))
+    sys.stdout.write(_formatted(options.format, run, summary, options.verbose))
     if options.format == "csv":  # its rows have no place for these
         left_out = [suite for suite in summary.shown_suites() if suite.left_out]
         counted = [f"{suite.name}: {suite_sentence(suite)}" for suite in left_out]
@@ -149,20 +174,19 @@ def _report(options: argparse.Namespace) -> int:
     return 0 if all(result.passed for result in summary.gates) else UNMET
 
 
-def _formatted(form: str, run: Run, summary: Summary) -> str:
+def _formatted(form: str, run: Run, summary: Summary, verbose: bool) -> str:
     if form == "html":
         from pytest_thinkbudget.reports.page import render_page
 
         return render_page(run, summary)
     if form == "table":
-        return "\n".join(terminal_lines(summary)) + "\n"
+        return "\n".join(terminal_lines(summary, verbose=verbose)) + "\n"
     if form == "json":
         return json_text(summary)
     return csv_text(summary) if form == "csv" else markdown(summary)
 
 
 def _compare(options: argparse.Namespace) -> int:
-    _load_policies(options.policies_from)
     if options.chart and options.chart.suffix.lower() != ".svg":
         raise ThinkBudgetError(
             f"The chart is SVG. Give --chart a name that ends in .svg, not {options.chart}."
@@ -188,15 +212,16 @@ def _compare(options: argparse.Namespace) -> int:
     return UNMET if options.fail_on_loss and (result.losses or result.gaps) else 0
 
 
-def _load_policies(files: list[Path]) -> None:
-    for file in files:
-        if not file.is_file():
-            raise ThinkBudgetError(
-                f"{file} is not a file. Give --policies-from the Python file that calls "
-                "register_policy, such as conftest.py."
-            )
-        sys.path.insert(0, str(file.resolve().parent))  # as pytest does for a conftest.py
-        runpy.run_path(str(file))
+def _serve(options: argparse.Namespace) -> int:
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise ThinkBudgetError(
+            "`serve` needs the [serve] extra: run pip install '.[serve]' in the checkout, or pip "
+            "install starlette uvicorn httptools."
+        )
+    from pytest_thinkbudget.serving.command import serve
+
+    serve(options, _say)
+    return 0
 
 
 def _say(line: str) -> None:

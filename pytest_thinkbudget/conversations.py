@@ -1,5 +1,6 @@
 """A prompt is a conversation: an immutable list of messages, made once from what a user gave."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -15,6 +16,7 @@ class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 Conversation = tuple[Message, ...]  # at most one system message, first; the user's comes last
+Prompt = str | Sequence[Mapping[str, str] | Message]  # as users give one
 
 
 def checked_messages(given: object) -> Conversation:

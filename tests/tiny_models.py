@@ -84,8 +84,9 @@ def write_model(
     if markers:
         output[tokens.index(markers[0])] = 0
         output[tokens.index(markers[1])] *= 1.6
+    output[[tokens.index(token) for token in chain[1:]]] = 0
     for token, following in pairwise(chain):
-        output[tokens.index(following)] = 3 * embedding[tokens.index(token)]
+        output[tokens.index(following)] += 3 * embedding[tokens.index(token)]
     out.add_tensor("output.weight", output.astype(np.float32))
     if is_nemotron:
         add_nemotron_layers(add, add_ones)

@@ -1,14 +1,12 @@
 """Looks at the replies themselves: what was cut off, and what deserves a warning."""
 
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from pytest_thinkbudget.analysis.rows import ratio
-from pytest_thinkbudget.analysis.summary import AnswerKind, ThinkingView
+from pytest_thinkbudget.analysis.summary import ThinkingView
 from pytest_thinkbudget.budgets import Budget, budget_size
-from pytest_thinkbudget.engine.probes import FORMS
 from pytest_thinkbudget.records.record import Record
 
 
@@ -48,22 +46,6 @@ def thoughts_are_separate(records: Sequence[Record]) -> bool:
         if record.budget != 0 and record.finish == "stop":
             lengths[record.task, record.sample].add(record.think_tokens)
     return 10 * sum(len(seen) > 1 for seen in lengths.values()) > len(lengths)
-
-
-def answer_kind(records: Sequence[Record]) -> AnswerKind | None:
-    """Records do not name it. The start that a probe was given narrows it, where that was kept."""
-    read = {record.extracted for record in records if record.extracted}
-    fits: dict[AnswerKind, bool] = {
-        "choice": all(re.fullmatch("[A-Z]", answer) for answer in read),
-        "number": all(re.fullmatch(r"[-0-9./]+", answer) for answer in read),
-        "math": any(re.search(r"\\[a-z]|\^", answer) for answer in read),
-        "text": True,
-    }
-    probed = {probe.answer for record in records for probe in (record.probes or ())[:3]} - {None}
-    kinds = [k for k in fits if any(str(each).startswith(FORMS[k].start) for each in probed)]
-    if not (kinds or read):
-        return None
-    return next((kind for kind in kinds or fits if fits[kind]), None) or kinds[-1]
 
 
 def record_notes(records: Sequence[Record]) -> Iterable[str]:

@@ -16,7 +16,7 @@ from pytest_thinkbudget.analysis.paired import ALPHA, compare_paired, exact_p
 from pytest_thinkbudget.analysis.replay import Outcomes
 from pytest_thinkbudget.analysis.summary import Comparison, PolicyRow
 
-THINKING_OFF = "fixed:0"
+THINKING_OFF, THINKING_FREELY = "fixed:0", "fixed:unlimited"
 EPSILON = 1e-9  # sums of the same shares in another order differ by less
 
 

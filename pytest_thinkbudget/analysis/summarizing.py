@@ -19,7 +19,6 @@ from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.analysis.recommend import best_sure, recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
-    answer_kind,
     record_notes,
     thinking_views,
     thoughts_are_separate,
@@ -118,6 +117,7 @@ def replay_run(
         suite = SuiteSummary(name=summary_name(name))
         if name in known:
             suite.total_tasks, suite.skipped = known[name].total_tasks or None, known[name].skipped
+            suite.kinds = list(known[name].kinds)
         summary.suites.append(suite)
         if name in replays:
             parts.append(_replay_suite(suite, replays[name], [*asked.values()], baselines, summary))
@@ -179,7 +179,7 @@ def summary_header(
     return Summary(
         model=info.model.name if info else None,
         folder=_resumable_folder(run),
-        family=info.model.family if info else None,
+        plain_switches=info.model.plain_switches if info else {},
         settings={
             name: getattr(used, name)
             for name in REPLY_SETTINGS
@@ -247,7 +247,8 @@ def _replay_suite(
     tasks = sorted(shared if usable else ())
     suite.tasks, suite.left_out = len(tasks), len(replay.by_task) - len(tasks)
 
-    suite.checked, suite.kind = bool(replay.checked_tasks), answer_kind(replay.records)
+    suite.checked = bool(replay.checked_tasks)
+    suite.all_checked = len(replay.checked_tasks) == len(replay.by_task)
     part = Replayed(suite, tasks, obstacles=obstacles)
     part.records = [
         record
@@ -299,6 +300,7 @@ def policy_rows(
             policy=spec,
             suite=part.suite.name,
             kind=policy.kind,
+            description=policy.description,
             deployable=policy.deployable,
             by_default=spec not in part.named,
             not_applicable=part.obstacles.get(spec),

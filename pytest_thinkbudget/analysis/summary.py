@@ -12,12 +12,12 @@ from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.defaults import DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis
+from pytest_thinkbudget.engine.settings import Switches
 from pytest_thinkbudget.records.run_info import SessionInfo
 
 POOLED = "all"  # the suite that pools the others
 
 Interval = tuple[float, float]
-AnswerKind = Literal["number", "math", "choice", "text"]
 Finding = Literal["better", "worse", "indistinguishable"]
 
 
@@ -42,6 +42,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     suite: str
     tasks: int = 0
     kind: str = "custom"  # the word that starts a built-in policy's spec
+    description: str = ""  # what it does, in plain words
     deployable: bool = True
     by_default: bool = False  # no user, gate or live run asked for it
     not_applicable: str | None = None
@@ -140,7 +141,8 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     total_tasks: int | None = None  # in the whole suite
     skipped: str | None = None
     checked: bool = False  # some task has a visible test
-    kind: AnswerKind | None = None  # as far as the records show
+    all_checked: bool = False
+    kinds: list[str] = []  # of its tasks' answers, the commonest first, where the run noted them
     best_fixed: str | None = None
     best_sure: str | None = None  # the threshold that stands for those that nobody asked for
     recommendation: Recommendation | None = None  # None for the pooled suite, or a skipped one
@@ -191,7 +193,7 @@ class GateResult(msgspec.Struct, frozen=True):
 class Summary(msgspec.Struct, kw_only=True):
     model: str | None = None
     folder: str | None = None  # where the run can be resumed, if it can
-    family: str | None = None  # whose thinking markers the model uses, or "prompted"
+    plain_switches: dict[str, Switches] = {}  # as in the model's own description
     settings: dict[str, object] = {}  # those that shape replies and are not at their default
     simulated: bool = False
     cost: str = "tokens"  # the figure of a row that the frontier and the advice go by

@@ -1,5 +1,6 @@
 """What a token-level back end does: render, tokenize, step and fork. It knows no budgets."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -48,6 +49,7 @@ class Step:
     work: list[tuple[int, float, float]] = field(default_factory=list)
     # An error here fails one job, and the others go on.
     done: list[tuple[int, Output | ThinkBudgetError]] = field(default_factory=list)
+    going: list[tuple[int, Output]] = field(default_factory=list)  # the others' output so far
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Capacity:
     sequence_tokens: int
     kept: int = 0  # how many of them may be set aside for what they have read
     note: str | None = None  # for the user, if memory allowed less than was asked
+
+    def rooms(self, tokens: int) -> int:
+        """How many sequences' room it takes to hold one of this length."""
+        return -(-tokens // self.sequence_tokens) if self.sequence_tokens else sys.maxsize
 
 
 class Backend(Protocol):

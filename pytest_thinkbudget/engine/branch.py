@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.ledger import Account, Phase
 from pytest_thinkbudget.engine.backend import Output, Stretch
-from pytest_thinkbudget.engine.jobs import Job, Probe, Reply
+from pytest_thinkbudget.engine.jobs import Excerpt, Job, Probe, Reply
+from pytest_thinkbudget.engine.narration import Narrator
 
 Part = tuple[Account, Phase, float]
 
@@ -19,6 +20,7 @@ class Decode:
     stretch: Stretch
     reading: Account
     generating: Account
+    narrate: Callable[[Output], Excerpt | None] | None = None  # of the output so far
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,7 @@ class Branch:
     probes: list[Probed] | None = None  # replaced, never changed, so that copies can share it
     reads: list[Part] = field(default_factory=list)
     spans: list[tuple[Account, int, int]] = field(default_factory=list)  # over `tokens`
+    narrator: Narrator | None = None
 
     def copy(self) -> "Branch":
         return replace(
@@ -118,7 +121,9 @@ class Branch:
         )
         generating = Account("replies")
         reading = Account("replies") if len(feed) > 1 else generating
-        output: Output = yield Decode(stretch, reading, generating)
+        output: Output = yield Decode(
+            stretch, reading, generating, self._narrate if self.narrator else None
+        )
         if reading is not generating:
             self.reads.append((reading, phase, 1.0))
         self.spans.append((generating, len(self.tokens), len(self.tokens) + len(output.tokens)))
@@ -130,6 +135,10 @@ class Branch:
             self.logprobs, self.entropies = [], []
         self.logprobs += output.logprobs
         self.entropies += output.entropies
+
+    def _narrate(self, output: Output) -> Excerpt | None:
+        new = output.tokens[: -1 if output.ended else None]
+        return self.narrator.tell(self.tokens + new) if self.narrator else None
 
     def carry(self, tokens: list[int], *, ended: bool) -> None:
         """Take these tokens from an earlier reply, as if they had just been generated."""

@@ -17,10 +17,11 @@ from pytest_thinkbudget.engine.branch import Branch, Deliver, Fork, Probed, Step
 from pytest_thinkbudget.engine.families import PROMPTED, Family
 from pytest_thinkbudget.engine.jobs import Finish, Job, Reply, packed, unpacked
 from pytest_thinkbudget.engine.markers import Marker, answer_in_tokens
+from pytest_thinkbudget.engine.narration import Narrator
 from pytest_thinkbudget.engine.probes import Prober
 from pytest_thinkbudget.engine.prompts import Prompter
 from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
 
 LEAST_ANSWER_ROOM_TOKENS = 256
 
@@ -51,6 +52,7 @@ class Forcing:
         self._closer = Marker(backend, family.closer)
         self._context = min(backend.context_tokens, settings.context or backend.context_tokens)
         self._prompter = Prompter(backend, family, settings)
+        self.plain_switches = self._prompter.plain_switches()
         self._prober = Prober(backend, self._prompter.closing_tokens, self._context)
         # They show what the template puts before any prompt, even if only one is ever waiting.
         self.typical_prompts = [
@@ -67,10 +69,11 @@ class Forcing:
             prompt = self._prompter.tokens(job.prompt, thinking=thinking)
             before = len(prompt) + len(self._prompter.cut_tokens) * thinking
             room = self._context - before - min(answer_limit, LEAST_ANSWER_ROOM_TOKENS)
-            unlimited = max(1, min(limit, job.total_limit or limit, room))
+            unlimited = max(1, min(limit, room))
             points: list[tuple[int, Budget]] = []
             for budget in (each for each in job.budgets if (each != 0) == thinking):
-                if (point := unlimited if budget == UNLIMITED else budget) > room:
+                point = unlimited if budget == UNLIMITED else budget
+                if (point := min(point, job.total_limit or point)) > room:
                     refused[budget] = self._too_long(job, budget, len(prompt))
                 else:
                     points.append((point, budget))
@@ -82,7 +85,7 @@ class Forcing:
 
     def _too_long(self, job: Job, budget: Budget, prompt_tokens: int) -> ThinkBudgetError:
         name = f"Task {job.task} of {job.suite}" if job.suite else "The prompt"
-        return ThinkBudgetError(
+        return PromptError(
             f"{name} is too long for the context at budget {budget}: {prompt_tokens} tokens of "
             f"prompt, the thought and an answer do not fit in {self._context} tokens. Shorten "
             "the prompt, lower --budget, or use a larger context (--think-context, the server's "
@@ -92,6 +95,8 @@ class Forcing:
     def steps(self, course: Course, branch: Branch) -> Steps[None]:
         """Follow the course on a branch that holds its prompt, some of it already fed."""
         branch.seed = course.job.seed(self._settings)
+        if course.job.streams:
+            branch.narrator = Narrator(self._closer, self._family)
         if course.checkpoints:
             return self._think(course, branch)
         return self._answer(_Thought(branch, [0], len(branch.text), 0, "stop"))
@@ -120,7 +125,7 @@ class Forcing:
                     if course.job.may_go_on:
                         yield branch.keep()
                 return
-            if budget == UNLIMITED:
+            if budget == UNLIMITED or point == course.job.total_limit:
                 limits = (self._settings.thought_limit, course.job.total_limit)
                 flags = () if point in limits else ("context_full",)
                 thought = _Thought(branch, [budget], prompt_tokens, point, "cut_off")
@@ -166,11 +171,9 @@ class Forcing:
                 yield from branch.generate(
                     count, "prefill", scored=scored, closer=token, is_turn=is_turn
                 )
-            if not self._is_prompted:
-                start = max(0, seen - len(closer.text.encode()))
-                if (end := closer.ends(branch.tokens[start:])) is not None:
-                    branch.ended = branch.ended and start + end < len(branch.tokens)
-                    return start + end
+            if not self._is_prompted and (length := closer.ends(branch.tokens, seen)):
+                branch.ended = branch.ended and length < len(branch.tokens)
+                return length
         return None
 
     def _stop_at_probe(self, thought: "_Thought") -> Steps[None]:
@@ -197,16 +200,25 @@ class Forcing:
             branch.drop_last()
             branch.end_thought(self._prompter.closing_tokens)
         allowed = thought.length + self._settings.answer_limit
-        if branch.job.total_limit and thought.budgets == [UNLIMITED]:
-            allowed = min(allowed, branch.job.total_limit)
+        allowed = min(allowed, branch.job.total_limit or allowed)
         wanted = allowed - len(branch.tokens)
         count = min(wanted, self._context - len(branch.text))
+        if branch.narrator:
+            is_cut = thought.finish == "forced"
+            branch.narrator.end_thought(thought.length, *self._texts(thought), is_cut=is_cut)
         if count > 0 and not branch.ended:
             yield from branch.generate(count, "answer" if branch.tokens else "prefill", scored=True)
         if branch.ended:
             yield self._deliver(thought, thought.finish)
         else:
             yield self._deliver(thought, "cut_off", ("context_full",) if count < wanted else ())
+
+    def _texts(self, thought: "_Thought", *, is_unclosed: bool = False) -> tuple[str, str]:
+        """The thought's text, and any text after its closer in its last token."""
+        trace = thought.branch.tokens[: thought.length]
+        if thought.ended and not (self._is_prompted or is_unclosed):
+            return self._closer.around(trace)
+        return self._backend.detokenize(trace[:-1] if thought.ended else trace), ""
 
     def _deliver(self, thought: "_Thought", finish: Finish, flags: tuple[str, ...] = ()) -> Deliver:
         is_served = self._backend.info.runs_on in ("loopback", "remote")
@@ -218,15 +230,10 @@ class Forcing:
         branch, length = thought.branch, thought.length
         trace = branch.tokens[:length]
         after = branch.tokens[length : -1 if branch.ended else None]
-        closed_itself = thought.ended and not self._is_prompted and "unclosed" not in flags
-        overhang = self._closer.overhang(trace) if closed_itself else ""
+        text, overhang = self._texts(thought, is_unclosed="unclosed" in flags)
         answer = answer_in_tokens(self._closer, self._family, after, overhang)
         start = length + answer.start
         stop = len(branch.tokens) if answer.stop == len(after) else length + answer.stop
-        if closed_itself:
-            text = self._backend.detokenize(trace).rpartition(self._closer.text)[0]
-        else:
-            text = self._backend.detokenize(trace[:-1] if thought.ended else trace)
         logprobs = _slice_of_tail(branch.logprobs, len(branch.tokens), start, stop)
         entropies = _slice_of_tail(branch.entropies, len(branch.tokens), start, stop)
         reply = Reply(

@@ -90,12 +90,13 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     repeat: int = 0  # a prompt that one test asks again is a new draw
     budgets: tuple[Budget, ...]
     rank: int = 0  # the lowest goes first, and of equals the oldest
-    total_limit: int | None = None  # ends a reply at this many tokens, for `fallback`
+    total_limit: int | None = None  # ends a reply at this many tokens, its thought included
     earlier: Reply | None = None  # a reply to this prompt whose thought is carried on
     may_go_on: bool = False  # a later job may carry this thought on, so its cache is worth keeping
     probe: str | None = None  # the kind of answer to probe the thought for
     stop_when_sure: float | None = None  # at the first probe with this mean token probability
     script: Script | None = None
+    streams: bool = False  # its one reply is told in excerpts as well
 
     def seed(self, settings: Settings) -> int | None:
         """None is greedy."""
@@ -105,13 +106,23 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
 
 
-class Delivery(msgspec.Struct, frozen=True):
+class Excerpt(msgspec.Struct, frozen=True):
+    """More text of a reply that is still being made."""
+
+    thought: str
+    answer: str
+    is_cut: bool  # the answer follows a thought that was closed by force
+
+
+class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):
     """A job's reply at these budgets, or why those of them that had none yet will get none."""
 
     job_id: int
     budgets: tuple[Budget, ...]
     reply: Reply | None = None
     error: str | None = None
+    blames_prompt: bool = False
+    excerpt: Excerpt | None = None  # comes alone, with no budgets
 
 
 class TokenCount(msgspec.Struct):

@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.families import THINK, Family
 
+THOUGHT_AGAIN = frozenset(["spilled", "reopened"])  # the flags of an answer that had markers in it
+
 _QUOTED = re.compile(r"""```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|(?<!\w)[rbf]?'[^'\n]*'""", re.DOTALL)
 
 
@@ -78,20 +80,21 @@ class Marker:
         # A marker with a token of its own is only that token: spelled out, it is plain text.
         self.token = tokens[0] if len(tokens) == 1 else None
 
-    def ends(self, tokens: list[int]) -> int | None:
-        """How many tokens it takes to complete the first marker."""
+    def ends(self, tokens: list[int], searched: int = 0) -> int | None:
+        """How many tokens it takes to complete the first marker, which `searched` did not."""
+        start = max(0, searched - len(self.text.encode()))
+        last = tokens[start:]
         if self.token is not None:
-            return tokens.index(self.token) + 1 if self.token in tokens else None
-        before, found, _ = self.text_of(tokens).partition(self.text)
-        return self.tokens_until(before + found, tokens) if found else None
+            return start + last.index(self.token) + 1 if self.token in last else None
+        before, found, _ = self.text_of(last).partition(self.text)
+        return start + self.tokens_until(before + found, last) if found else None
 
     def tokens_until(self, start: str, tokens: list[int]) -> int:
         """How many of the tokens it takes to spell this start of their text."""
         counts = range(len(tokens) if start else 0)
         return bisect_left(counts, True, key=lambda n: self.text_of(tokens[:n]).startswith(start))
 
-    def overhang(self, tokens: list[int]) -> str:
-        """The text after the marker in the last of these tokens, which completes it."""
-        if self.token is not None:
-            return ""
-        return self.text_of(tokens[-len(self.text.encode()) :]).rpartition(self.text)[2]
+    def around(self, tokens: list[int]) -> tuple[str, str]:
+        """The text before and after the marker that the last of these tokens completes."""
+        before, _, after = self.text_of(tokens).rpartition(self.text)
+        return before, after

@@ -30,6 +30,7 @@ class PrefixCache:
         self._backend = backend
         self._most_kept = 0
         self._free: list[int] = []
+        self._rooms: dict[int, list[int]] = {}  # the numbers that each sequence in use stands for
         self._kept: dict[bytes, Prefix] = {}  # the least lately used first
         self._waiting: list[bytes] = []
         self._recent: deque[bytes] = deque()
@@ -76,15 +77,20 @@ class PrefixCache:
         ends = range(TOKEN_BYTES, len(known[first]) + 1, TOKEN_BYTES)
         return bisect_left(ends, True, key=lambda end: known[first][:end] != known[last][:end])
 
-    def take(self) -> int | None:
+    def take(self, rooms: int) -> int | None:
         """An empty sequence. What a waiting prompt starts with is not given up for one."""
-        if not self._free and (spare := self._spare()):
+        while len(self._free) < rooms:
+            if (spare := self._spare()) is None:
+                return None
             self._evict(spare)
-        return heapq.heappop(self._free) if self._free else None
+        numbers = [heapq.heappop(self._free) for _ in range(rooms)]
+        self._rooms[numbers[0]] = numbers
+        return numbers[0]
 
     def release(self, sequence: int) -> None:
         self._backend.release(sequence)
-        heapq.heappush(self._free, sequence)
+        for number in self._rooms.pop(sequence):
+            heapq.heappush(self._free, number)
 
     def keep(self, sequence: int, keep: Keep) -> None:
         key = packed(keep.tokens)

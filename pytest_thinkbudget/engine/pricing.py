@@ -9,8 +9,8 @@ from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.figures import TOTALS, Amounts, Cost, add_costs
 from pytest_thinkbudget.energy.ledger import Ledger
 from pytest_thinkbudget.engine.branch import Deliver, Part, Probed
-from pytest_thinkbudget.engine.jobs import Delivery, Job, Probe, Reply
-from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
+from pytest_thinkbudget.engine.jobs import Delivery, Excerpt, Job, Probe, Reply
+from pytest_thinkbudget.errors import ModelGoneError, PromptError, ThinkBudgetError
 
 
 class Outbox:
@@ -19,17 +19,26 @@ class Outbox:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._held: deque[Delivery | tuple[int, Job, Deliver]] = deque()
+        self._told: list[Delivery] = []
 
     def add(self, job_id: int, job: Job, finished: Deliver) -> None:
         self._held.append((job_id, job, finished))
 
+    def tell(self, job_id: int, excerpt: Excerpt) -> None:
+        """It has no cost, and so waits for nothing."""
+        self._told.append(Delivery(job_id, (), excerpt=excerpt))
+
     def fail(self, job_id: int, budgets: tuple[Budget, ...], error: ThinkBudgetError) -> None:
         if isinstance(error, ModelGoneError):
             raise error
-        self._held.append(Delivery(job_id, budgets, error=str(error)))
+        self._held.append(
+            Delivery(
+                job_id, budgets, error=str(error), blames_prompt=isinstance(error, PromptError)
+            )
+        )
 
     def collect(self) -> list[Delivery]:
-        deliveries = []
+        deliveries, self._told = self._told, []
         while self._held:
             if not isinstance(first := self._held[0], Delivery):
                 job_id, job, finished = first

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pytest_thinkbudget.conversations import Conversation, Message, as_dicts
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.families import PROMPTED, Family, find_switches
-from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.engine.settings import Settings, Switches
+from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
 
 PROMPTED_OPENING = "Let me think this through step by step first.\n\n"
 PROMPTED_CLOSING = "\n\nHere is my final answer.\n"
@@ -63,13 +63,26 @@ class Prompter:
         start = list(self._backend.start_tokens)
         return tokens if tokens[: len(start)] == start else start + tokens
 
+    def plain_switches(self) -> dict[str, Switches]:
+        """The keywords with which the template alone gives these prompts, "on" and "off".
+
+        Only then can a server's own chat route be trusted to ask what was asked here.
+        """
+        source = self._backend.chat_template
+        modes = {
+            "on": (not self._on_ending, self._on_switches),
+            "off": (not (self._off_ending or self._off_switch), self._off_switches),
+        }
+        is_steady = source and "strftime_now" not in source
+        return {mode: switches for mode, (plain, switches) in modes.items() if plain and is_steady}
+
     def _render(self, prompt: Conversation, *, thinking: bool) -> str:
         messages = as_dicts(prompt, self._system, None if thinking else self._off_switch)
         text = self._backend.render(messages, self._on_switches if thinking else self._off_switches)
         for message in prompt[:-1] or prompt:
             # Its first word will do. Templates trim, and some escape what they quote.
             if (word := re.search(r"\w+|\ufdd2", message.content)) and word[0] not in text:
-                raise ThinkBudgetError(
+                raise PromptError(
                     f"The chat template of {self._backend.info.name} leaves out a "
                     f"{message.role} message. Use a chat or instruct model that takes them."
                 )

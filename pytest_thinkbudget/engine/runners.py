@@ -37,7 +37,9 @@ def schedule(backend: Backend, settings: Settings) -> Scheduler:
     else:
         family = detect_family(backend, settings)
     closer = None if family is PROMPTED else family.closer
-    info = replace(backend.info, family=family.name, close_marker=closer)
     forcing = Forcing(backend, family, settings)
+    info = replace(
+        backend.info, family=family.name, close_marker=closer, plain_switches=forcing.plain_switches
+    )
     ledger = open_ledger(settings.meter, info.runs_on, info.simulated)
     return Scheduler(backend, forcing, ledger, info)

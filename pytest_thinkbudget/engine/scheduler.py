@@ -3,6 +3,7 @@
 The order of work depends only on the jobs and the width, never on the clock, so a repeated run
 makes the same batches. At most `parallel` courses run at once, and there is at least one more
 sequence than those and the kept ones. Forks never fork, so a waiting one is served.
+A sequence that is longer than was planned for takes the room of several, and so stops no other.
 """
 
 import contextlib
@@ -17,13 +18,13 @@ from pytest_thinkbudget.energy.ledger import Account, Ledger
 from pytest_thinkbudget.engine.backend import Backend, Capacity, Output, Step
 from pytest_thinkbudget.engine.branch import Branch, Decode, Fork, Keep, Steps
 from pytest_thinkbudget.engine.forcing import Course, Forcing
-from pytest_thinkbudget.engine.jobs import Delivery, Job, JobQueue
+from pytest_thinkbudget.engine.jobs import Delivery, Job, JobQueue, packed
 from pytest_thinkbudget.engine.prefixes import PrefixCache
 from pytest_thinkbudget.engine.pricing import Outbox
 from pytest_thinkbudget.engine.settings import ModelInfo
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-# Room for a later prompt to be longer than today's longest, since growing drains the batch.
+# Room for a later prompt to be longer than today's longest.
 SPARE_TOKENS = 256
 LOOK_AHEAD_COURSES = 128  # are tokenized early, to find the starts that they share
 _KEPT_FOR_PROMPTS = 4  # of the kept sequences; thoughts that may go on get the rest
@@ -36,6 +37,7 @@ class _Strand:
     job_id: int
     job: Job
     sequence: int
+    rooms: int
     steps: Steps[None]
     is_answer: bool = False
     awaited_by: "_Strand | None" = None
@@ -57,7 +59,7 @@ class Scheduler:
         self._ready: dict[_Strand, Decode] = {}
         self._forking: dict[_Strand, Fork] = {}
         self._running: dict[_Strand, Decode] = {}
-        self._reader: _Strand | None = None  # of a shared start, which the next course waits for
+        self._reading: dict[_Strand, bytes] = {}  # shared starts, which their courses wait for
 
     def check(self, budget: Budget) -> None:
         """Any budget can be forced."""
@@ -84,6 +86,8 @@ class Scheduler:
             self._backend.start(strand.sequence, self._running[strand].stretch)
         if self._running:
             self._book(self._backend.step())
+        elif self._next or self._forking:  # long starts that were kept are in the way
+            self._prefixes.clear()
 
     def settle(self) -> bool:
         if step := self._backend.settle():
@@ -100,11 +104,14 @@ class Scheduler:
         self._backend.close()
 
     def _serve_forks(self) -> None:
-        while self._forking and (sequence := self._prefixes.take()) is not None:
-            parent = next(iter(self._forking))
+        while parent := next(iter(self._forking), None):
+            if (sequence := self._prefixes.take(parent.rooms)) is None:
+                return
             fork = self._forking.pop(parent)
             self._backend.fork(parent.sequence, sequence)
-            strand = _Strand(parent.job_id, parent.job, sequence, fork.steps, not fork.is_awaited)
+            strand = _Strand(
+                parent.job_id, parent.job, sequence, parent.rooms, fork.steps, not fork.is_awaited
+            )
             strand.awaited_by = parent if fork.is_awaited else None
             self._begin(strand)
             if not fork.is_awaited:
@@ -112,30 +119,48 @@ class Scheduler:
 
     def _admit(self, width: int) -> bool:
         """Begin the next course, or the start that it shares. False if it must wait."""
-        if self._reader or len(self._strands) >= min(width, self._capacity.parallel):
+        if len(self._strands) >= min(width, self._capacity.parallel):
             return False
-        self._look_ahead()
-        if not self._next:
+        if (entry := self._first_free()) is None:
             return False
-        job_id, course = self._next[0]
-        if course.sequence_tokens > self._capacity.sequence_tokens:
+        (job_id, course), capacity = entry, self._capacity
+        rooms = capacity.rooms(course.sequence_tokens)
+        # Planning anew for one huge prompt would leave less room for all that follow it.
+        most_rooms = min(capacity.parallel, capacity.sequences - capacity.parallel)
+        if rooms > most_rooms or (rooms == 2 and not self._strands):
             if not self._strands:
                 self._reserve()
             return not self._strands
-        if (sequence := self._prefixes.take()) is None:
+        if sum([each.rooms for each in self._strands.values()]) + rooms > capacity.parallel:
+            return False
+        if (sequence := self._prefixes.take(rooms)) is None:
             return False
         branch = Branch(course.job, course.prompt[:])
         if prefix := self._prefixes.longest(course.start, len(course.prompt)):
             self._backend.fork(prefix.sequence, sequence)
             branch.fed, branch.reads = prefix.length, prefix.reads[:]
         shared = min(self._prefixes.shared_tokens(course.start, branch.fed), len(course.prompt) - 1)
+        steps = (
+            _read(branch, shared) if shared > branch.fed else self._forcing.steps(course, branch)
+        )
+        strand = _Strand(job_id, course.job, sequence, rooms, steps)
         if shared > branch.fed:
-            strand = self._reader = _Strand(job_id, course.job, sequence, _read(branch, shared))
+            self._reading[strand] = packed(course.prompt[:shared])
         else:
-            self._dequeue(self._next[0])
-            strand = _Strand(job_id, course.job, sequence, self._forcing.steps(course, branch))
+            self._dequeue(entry)
         self._begin(strand)
         return True
+
+    def _first_free(self) -> tuple[int, Course] | None:
+        """The first course whose start is not being read. None overtakes one of a lower rank."""
+        self._look_ahead()
+        being_read = tuple(self._reading.values())
+        for job_id, course in self._next:
+            if course.job.rank > self._next[0][1].job.rank:
+                break
+            if not course.start.startswith(being_read):
+                return job_id, course
+        return None
 
     def _look_ahead(self) -> None:
         most = LOOK_AHEAD_COURSES if self._capacity.kept else 1
@@ -183,6 +208,10 @@ class Scheduler:
             if generated:
                 shares.append((decode.generating, generated))
         self.ledger.spend(shares, len(step.work), waiting)
+        for sequence, output in (*step.going, *step.done):
+            narrate = self._running[strand := self._strands[sequence]].narrate
+            if narrate and isinstance(output, Output) and (excerpt := narrate(output)):
+                self._outbox.tell(strand.job_id, excerpt)
         for strand, outcome in [(self._strands[number], each) for number, each in step.done]:
             if self._running.pop(strand, None):  # unless another of its job has just failed
                 self._advance(strand, outcome)
@@ -218,10 +247,8 @@ class Scheduler:
 
     def _end(self, strand: _Strand) -> int:
         """Returns its sequence."""
-        for place in (self._ready, self._forking, self._running):
+        for place in (self._ready, self._forking, self._running, self._reading):
             place.pop(strand, None)
-        if strand is self._reader:
-            self._reader = None
         return self._strands.pop(strand.sequence).sequence
 
 

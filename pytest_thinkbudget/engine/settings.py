@@ -73,7 +73,8 @@ REPLY_SETTINGS = (
     "switches_off",
     "context",
 )
-
+# Those that may differ on the machine that serves a run.
+MACHINE_SETTINGS = ("parallel", "threads", "gpu_layers", "served_model")
 
 _RANGES = {
     "thought_limit": (1, MAX_BUDGET_TOKENS),
@@ -142,3 +143,4 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     runs_on: Literal["cpu", "gpu", "loopback", "remote", "nothing"] = "nothing"
     version: str | None = None  # of the back end
     sampling: dict[str, int | float] = {}  # what the model's file recommends
+    plain_switches: dict[str, Switches] = {}  # by mode, where its template alone gave the prompt

@@ -12,7 +12,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pytest_thinkbudget.engine.backend import Messages
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
 
 # Some templates put the date in the prompt. A fixed one lets a run be repeated on another day.
 _TODAY = datetime(2026, 1, 1)
@@ -63,7 +63,7 @@ def _raise_exception(message: str) -> NoReturn:
 
 
 def _unusable(error: Exception) -> ThinkBudgetError:
-    return ThinkBudgetError(
+    return PromptError(
         f"The model's chat template failed: {error}. If it takes no system message, leave out "
         "--think-system and the tasks' own. If it rejects a keyword, set --think-switches-on and "
         "--think-switches-off. Otherwise use another conversion of the model."

@@ -19,8 +19,8 @@ from pytest_thinkbudget.policies import (
     BasePolicy,
     attempt_of,
     parse_policy,
-    run_policy,
 )
+from pytest_thinkbudget.policies.attempts import commit, sample_order
 from pytest_thinkbudget.policies.ladders import carries_thought_on
 from pytest_thinkbudget.records.journal import prompt_hash
 from pytest_thinkbudget.records.record import Record
@@ -67,12 +67,18 @@ class Decision:
     def may_extend(self) -> bool:
         return self.policy.kind == "custom" or carries_thought_on(self.policy)
 
+    @property
+    def is_last(self) -> bool:
+        """Whether the wanted attempt's answer, if it has one, is sure to be committed."""
+        whole = sum(not reply.at_probe for _, reply in self.made.values())
+        return self.policy.keeps_last and whole == len(self.policy.needs) - 1
+
     def wants_more(self) -> bool:
-        """Sets `wanted`, or else `committed` and `bill`."""
+        """Sets the `bill` so far, and `wanted` or else `committed`."""
+        order = sample_order(self.policy.needs, self.samples, self.rotation)
+        self.bill = Attempts(self._fetch, self._fetch_probes, order)
         try:
-            attempt, self.bill = run_policy(
-                self.policy, self._fetch, self.samples, self.rotation, self._fetch_probes
-            )
+            attempt = commit(self.policy, self.bill)
         except Wanted as wanted:
             self.wanted = wanted.with_traceback(None)
             return True
@@ -86,14 +92,14 @@ class Decision:
         if limit is not None and (limit := limit - sum(each.tokens for each in so_far)) <= 0:
             return None
         is_probed = wanted.at_least is not None
-        is_last = budget_size(wanted.budget) == max(map(budget_size, self.policy.needs))
+        is_longest = budget_size(wanted.budget) == max(map(budget_size, self.policy.needs))
         return replace(
             asked,
             sample=wanted.sample,
             budgets=(wanted.budget,),
             total_limit=limit,
             earlier=wanted.earlier if wanted.earlier_hash == prompt_hash(asked.prompt) else None,
-            may_go_on=is_probed or (self.may_extend and not is_last),
+            may_go_on=is_probed or (self.may_extend and not is_longest),
             probe=asked.probe if is_probed else None,
             stop_when_sure=wanted.at_least,
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts
-from pytest_thinkbudget.policies.base import BasePolicy, join_budgets
+from pytest_thinkbudget.policies.base import BasePolicy, in_turn, join_budgets
 from pytest_thinkbudget.policies.ladders import last_answered
 
 
@@ -37,12 +37,19 @@ def best_left(tried: Sequence[Attempt]) -> Attempt:
 class Agree(BasePolicy):
     drafts: int  # how many of `needs` are drafts; the rest are the budgets to go on to
     kind = "agree"
+    reads_answers = True
     relies_on = "agreement"
 
     @property
     def spec(self) -> str:
         drafts, later = self.needs[: self.drafts], self.needs[self.drafts :]
         return f"agree:{join_budgets(drafts)}/{join_budgets(later)}"
+
+    @property
+    def description(self) -> str:
+        drafts, later = self.needs[: self.drafts], self.needs[self.drafts :]
+        how = f"with {in_turn(drafts)}" if any(drafts) else "without thinking"
+        return f"Answer {self.drafts} times {how}, and unless they agree, try {in_turn(later)}"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return self._agreed_draft(attempts) or self._escalate(attempts)
@@ -74,8 +81,13 @@ class Agree(BasePolicy):
 
 class Converge(BasePolicy):
     kind = "converge"
+    keeps_last = reads_answers = True
     extends = True
     relies_on = "agreement"
+
+    @property
+    def description(self) -> str:
+        return f"Answer after {in_turn(self.needs)}, and stop once two answers in a row agree"
 
     def decide(self, attempts: Attempts) -> Attempt:
         latest = attempts.ask(self.needs[0])

@@ -240,13 +240,17 @@ def run_policy(
 ) -> tuple[Attempt, Attempts]:
     """The attempt that the policy commits on one task, and its bill. What `fetch` raises passes."""
     attempts = Attempts(fetch, fetch_probes, sample_order(tuple(policy.needs), samples, rotation))
+    return commit(policy, attempts), attempts
+
+
+def commit(policy: Policy, attempts: Attempts) -> Attempt:
     committed = policy.decide(attempts)
     if committed not in attempts._taken.values():
         raise ThinkBudgetError(
             f"Policy {policy.spec} returned {committed!r:.60}. Its `decide` must return one of "
             "the attempts that it asked for."
         )
-    return committed, attempts
+    return committed
 
 
 def _plus(total: Amount | None, more: Amount | None, times: Amount | None) -> Amount | None:

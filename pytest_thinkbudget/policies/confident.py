@@ -11,7 +11,7 @@ from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.agreement import answers_agree, best_left, plausible
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts
-from pytest_thinkbudget.policies.base import BasePolicy, join_budgets
+from pytest_thinkbudget.policies.base import BasePolicy, in_turn, join_budgets, one_try
 
 MAX_RULE_BYTES = 64_000_000
 
@@ -76,10 +76,16 @@ class Confident(BasePolicy):
     fitted: Fitted | None = None
     file: str | None = None
     kind = "confident"
+    reads_answers = True
 
     @property
     def spec(self) -> str:
         return super().spec + (f"@{self.file}" if self.file else "")
+
+    @property
+    def description(self) -> str:
+        first, later = one_try(self.needs[0]), in_turn(self.needs[1:])
+        return f"{first}, and if a learned rule doubts the answer, try again with {later}"
 
     def decide(self, attempts: Attempts) -> Attempt:
         if self.fitted is None:

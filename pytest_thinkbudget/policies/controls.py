@@ -19,18 +19,16 @@ class Control(BasePolicy):
 
 
 class Oracle(Control):
-    """The attempt with the least thinking that passes the hidden tests."""
-
     kind = "oracle"
+    description = "Take the attempt with the least thinking that passes the hidden tests"
 
     def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
         return max(map(thought, self.needs)) + answer
 
 
 class Random(Control):
-    """Climbs as often as `escalate` does, on tasks picked by chance."""
-
     kind = "random"
+    description = "Try again as often as escalate does, but on tasks picked by chance"
     relies_on = "visible"
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from pytest_thinkbudget.budgets import UNLIMITED, Budget
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
-from pytest_thinkbudget.policies.base import BasePolicy, described
-from pytest_thinkbudget.policies.base import join_budgets as join_budgets
+from pytest_thinkbudget.policies.base import BasePolicy, described, in_turn, one_try
 
 
 def last_answered(tried: Sequence[Attempt]) -> Attempt:
@@ -30,8 +29,18 @@ def carries_thought_on(policy: Policy) -> bool:
     return described(policy).extends and len(set(policy.needs) - {0}) > 1
 
 
+def _ladder_words(budgets: Sequence[Budget], verb: str) -> str:
+    later = f", and if the visible test fails, {verb} {in_turn(budgets[1:])}"
+    return one_try(budgets[0]) + later * (len(budgets) > 1)
+
+
 class Fixed(BasePolicy):
     kind = "fixed"
+    keeps_last = True
+
+    @property
+    def description(self) -> str:
+        return one_try(self.needs[0])
 
     def decide(self, attempts: Attempts) -> Attempt:
         return attempts.ask(self.needs[0])
@@ -39,7 +48,12 @@ class Fixed(BasePolicy):
 
 class Escalate(BasePolicy):
     kind = "escalate"
+    keeps_last = True
     relies_on = "visible"
+
+    @property
+    def description(self) -> str:
+        return _ladder_words(self.needs, "try again with")
 
     def decide(self, attempts: Attempts) -> Attempt:
         return first_passing(map(attempts.ask, self.needs))
@@ -47,8 +61,13 @@ class Escalate(BasePolicy):
 
 class Continue(BasePolicy):
     kind = "continue"
+    keeps_last = True
     extends = True
     relies_on = "visible"
+
+    @property
+    def description(self) -> str:
+        return _ladder_words(self.needs, "carry the thought on to")
 
     def decide(self, attempts: Attempts) -> Attempt:
         return first_passing(self._carried(attempts))
@@ -70,10 +89,15 @@ class Continue(BasePolicy):
 class Fallback(BasePolicy):
     limit_tokens: int
     kind = "fallback"
+    keeps_last = True
 
     @property
     def spec(self) -> str:
         return f"fallback:{self.limit_tokens}"
+
+    @property
+    def description(self) -> str:
+        return f"Think freely, but after {self.limit_tokens:,} tokens start again without thinking"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return attempts.within(self.limit_tokens) or attempts.ask(0)

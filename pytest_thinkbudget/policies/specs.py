@@ -1,5 +1,6 @@
 """Turns a spec such as escalate:0,1024 into a policy."""
 
+import inspect
 import re
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from pytest_thinkbudget.policies.sure import Sure
 Factory = Callable[[str], Policy]  # takes what follows the colon
 
 _registered: dict[str, Factory] = {}
+_registering_files: dict[str, str] = {}
 
 
 def parse_policy(spec: str) -> BasePolicy:
@@ -44,6 +46,12 @@ def register_policy(name: str, factory: Factory) -> None:
             f"{name!r} cannot name a policy. Choose one word that is not {', '.join(_BUILT_IN)}."
         )
     _registered[name] = factory
+    _registering_files[name] = inspect.stack(0)[1].filename
+
+
+def registering_file(spec: str) -> str | None:
+    """What another process must run to know a user's policy."""
+    return _registering_files.get(spec.partition(":")[0])
 
 
 def _checked(name: str, policy: Policy) -> BasePolicy:

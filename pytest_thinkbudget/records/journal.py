@@ -9,7 +9,7 @@ import msgspec
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import Conversation, identity
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Job, Reply, Script
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.line_file import LineFile
 from pytest_thinkbudget.records.record import RecordKey
@@ -35,11 +35,12 @@ def prompt_hash(prompt: Conversation) -> str:
     return hashlib.sha256(identity(prompt).encode()).hexdigest()[:16]
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     key: ThoughtKey
     budget: Budget
     prompt: str  # as people read it
     reply: Reply
+    script: Script | None = None  # so that the stub, when served, answers as it did here
 
 
 _decoder = msgspec.json.Decoder(Entry)

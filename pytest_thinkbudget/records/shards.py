@@ -1,13 +1,13 @@
 """Joins the parts of one run that were made apart."""
 
+from collections.abc import Iterable
 from itertools import combinations
-from operator import attrgetter
 from pathlib import Path
 
 import msgspec
 
 from pytest_thinkbudget.budgets import budget_size
-from pytest_thinkbudget.engine.settings import REPLY_SETTINGS
+from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, ModelInfo
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.records.run_info import RunInfo, SuiteInfo
@@ -73,19 +73,29 @@ def changed_tasks(first: RunInfo, second: RunInfo) -> list[tuple[str, str]]:
     ]
 
 
+def model_difference(first: ModelInfo, second: ModelInfo) -> str | None:
+    # A file may be renamed, so its hash decides where both have one.
+    identity = "sha256" if first.sha256 and second.sha256 else "name"
+    return _first_difference("model", first, second, (identity, "simulated"))
+
+
 def difference(first: RunInfo, second: RunInfo) -> str | None:
     """Why two runs cannot be parts of one, if they cannot."""
-    # A file may be renamed, so its hash decides where both runs have one.
-    identity = "model.sha256" if first.model.sha256 and second.model.sha256 else "model.name"
     # `sure` would run every unprobed thought to its end, and seem to save less than it does.
-    settings = (f"settings.{name}" for name in (*REPLY_SETTINGS, "probes"))
-    for name in (identity, "model.simulated", *settings):
-        ours, theirs = map(attrgetter(name), (first, second))
-        if ours != theirs:
-            return f"{name} is {ours!r:.80} in one and {theirs!r:.80} in the other"
+    names = (*REPLY_SETTINGS, "probes")
+    reason = _first_difference("settings", first.settings, second.settings, names)
+    if reason := model_difference(first.model, second.model) or reason:
+        return reason
     if changed := changed_tasks(first, second):
         suite, task = changed[0]
         return f"task {task!r} of suite {suite!r} has another prompt or other tests"
+    return None
+
+
+def _first_difference(part: str, first: object, second: object, names: Iterable[str]) -> str | None:
+    for name in names:
+        if (ours := getattr(first, name)) != (theirs := getattr(second, name)):
+            return f"{part}.{name} is {ours!r:.80} in one and {theirs!r:.80} in the other"
     return None
 
 

@@ -1,16 +1,12 @@
-"""A recommendation in words: what to use, why, how sure that is, and what would make it surer."""
+"""A recommendation in plain words: what to do, what that saves, and how sure it is."""
 
 from dataclasses import dataclass, field
 
 from pytest_thinkbudget.analysis.costs import COSTS
+from pytest_thinkbudget.analysis.rows import EPSILON, THINKING_FREELY, THINKING_OFF
 from pytest_thinkbudget.analysis.summary import PolicyRow, Recommendation, SuiteSummary, Summary
 from pytest_thinkbudget.reports.snippets import Snippet, resuming
-from pytest_thinkbudget.reports.wording import (
-    cost_amount,
-    percent,
-    percent_range,
-    plural,
-)
+from pytest_thinkbudget.reports.wording import cost_amount, percent, percent_range, plural
 
 _UNREADABLE = (
     "Answers that could not be read might change this. See them on the page, then state the form "
@@ -20,58 +16,110 @@ _UNREADABLE = (
 
 @dataclass
 class Advice:
-    headline: str
-    reasons: list[str]
+    """Each list holds sentences, the most telling first."""
+
+    action: str
+    gains: list[str] = field(default_factory=list)
+    verdict: str = ""  # two or three words
+    doubts: list[str] = field(default_factory=list)
+    method: list[str] = field(default_factory=list)  # how it was chosen
     commands: list[Snippet] = field(default_factory=list)
+
+    @property
+    def certainty(self) -> str:
+        return " ".join(filter(None, [self.verdict, *self.doubts]))
 
 
 def advise(summary: Summary, choice: Recommendation, suite: SuiteSummary) -> Advice:
     row = summary.row(suite.name, choice.policy)
     if row is None:
-        advice = Advice("No recommendation.", [])
+        advice = Advice("No recommendation.")
     else:
-        advice = Advice(_headline(choice), _reasons(summary, choice, row))
+        advice = Advice(
+            f"{row.description} ({row.policy}).",
+            _gains(summary, row, suite),
+            _verdict(choice),
+            [_possible_loss(choice)],
+            _method(summary, choice, row),
+        )
     if rival := summary.row(suite.name, choice.rival):
-        advice.reasons.append(f"Its rival is {rival.policy} ({_figures(summary, rival)}).")
+        advice.method.append(f"Its rival is {rival.policy} ({_figures(summary, rival)}).")
     if choice.unreadable_matters:
-        advice.reasons.append(_UNREADABLE)
+        advice.doubts.append(_UNREADABLE)
     if choice.more_tasks:
         _ask_for_more(advice, choice.more_tasks, suite, summary.folder)
     if choice.reason:
-        advice.reasons.append(choice.reason)
+        advice.doubts.append(choice.reason)
     return advice
 
 
-def _headline(choice: Recommendation) -> str:
+def _verdict(choice: Recommendation) -> str:
     if choice.outcome == "too_few_tasks":
-        return f"Too few tasks to tell. The best bet is {choice.policy}."
-    if not choice.settled:
-        return f"Not settled. The best bet is {choice.policy}."
+        return "Too few tasks to tell."
+    return "Settled." if choice.settled else "Not settled."
+
+
+def _gains(summary: Summary, row: PolicyRow, suite: SuiteSummary) -> list[str]:
+    best, free, off = (
+        summary.row(suite.name, spec) for spec in (suite.best_fixed, THINKING_FREELY, THINKING_OFF)
+    )
+    gains = []
+    if best is row:
+        gains.append("It is the best fixed budget.")
+    elif best:
+        name = {THINKING_FREELY: "thinking freely", THINKING_OFF: "not thinking"}.get(best.policy)
+        named = f"the best fixed budget ({name or best.policy})"
+        gains.append(_against(summary, row, best, named))
+    if free and free.tasks and free is not row and free is not best:
+        gains.append(_against(summary, row, free, "thinking freely"))
+    if off and off.tasks and off is not row and off is not best:
+        gains.append(_against(summary, row, off, "not thinking"))
+    return [*gains, f"It solves {_figures(summary, row)}."]
+
+
+def _against(summary: Summary, row: PolicyRow, other: PolicyRow, name: str) -> str:
+    gap = (row.accuracy or 0.0) - (other.accuracy or 0.0)
+    accuracy = f"is {percent(abs(gap))} points {'more' if gap > 0 else 'less'} accurate"
+    accuracy = "is as accurate" if abs(gap) < EPSILON else accuracy
+    ours, theirs, words = (
+        *(getattr(r, summary.cost) for r in (row, other)),
+        COSTS[summary.cost].words,
+    )
+    if not theirs or ours is None:
+        return f"Against {name}, it {accuracy}."
+    if ours >= 2 * theirs:
+        cost = f"takes {ours / theirs:.1f} times the {words}"
+    elif (change := round(100 * (ours / theirs - 1))) == 0:
+        cost = f"takes as many {words}"
+    else:
+        cost = f"saves {-change}% of the {words}" if change < 0 else f"takes {change}% more {words}"
+    return f"Against {name}, it {cost} and {accuracy}."
+
+
+def _possible_loss(choice: Recommendation) -> str:
+    if not choice.possible_loss:
+        return "No other policy is likely to match its accuracy on new tasks."
     return (
-        f"Use {choice.policy}." if choice.outcome == "use" else f"Do not think ({choice.policy})."
+        f"On new tasks it may trail another policy by up to {percent(choice.possible_loss)} points."
     )
 
 
-def _reasons(summary: Summary, choice: Recommendation, row: PolicyRow) -> list[str]:
+def _method(summary: Summary, choice: Recommendation, row: PolicyRow) -> list[str]:
     best = summary.row(row.suite, choice.most_accurate) or row
     margin = f"{summary.margin_points:g} point{'' if summary.margin_points == 1 else 's'}"
     if best is row:
-        why = f"It is the most accurate candidate, with nothing cheaper within {margin}"
+        method = [f"It is the most accurate candidate, with nothing cheaper within {margin}."]
     else:
-        why = f"It is the cheapest within {margin} of {best.policy} ({_figures(summary, best)})"
-    reasons = [f"{why}: {_figures(summary, row)}."]
+        method = [
+            f"It is the cheapest within {margin} of {best.policy} ({_figures(summary, best)})."
+        ]
     if choice.stability is not None:
-        reasons.append(
+        method.append(
             f"Cross-validated, choosing this way gives {percent(choice.accuracy, '%')} "
             f"({percent_range(choice.accuracy_interval)}) at {_cost(summary, choice.cost, row)}, "
             f"and picks this policy {100 * choice.stability:.0f}% of the time."
         )
-    if choice.possible_loss:
-        points = percent(choice.possible_loss)
-        loss = f"On new tasks it may trail another candidate by up to {points} points"
-    else:
-        loss = "No other candidate is likely to match its accuracy on new tasks"
-    return [*reasons, f"{loss}; the evidence settles the choice." if choice.settled else f"{loss}."]
+    return method
 
 
 def _ask_for_more(advice: Advice, more: int, suite: SuiteSummary, folder: str | None) -> None:
@@ -84,7 +132,7 @@ def _ask_for_more(advice: Advice, more: int, suite: SuiteSummary, folder: str | 
     elif spare is not None:
         sentence += f", but the suite has only {spare:,} more" if spare < more else ""
         advice.commands.append(resuming(folder, suite.tasks + min(more, spare)))
-    advice.reasons.append(f"{sentence}.")
+    advice.doubts.append(f"{sentence}.")
 
 
 def _figures(summary: Summary, row: PolicyRow) -> str:

@@ -98,8 +98,8 @@ def _choice(result: RunComparison) -> list[Block]:
     # The usual words on more tasks are about resuming one run.
     said = advise(summary, replace(advice, more_tasks=None), summary.suites[0])
     if advice.more_tasks:
-        said.reasons.append(f"About {plural(advice.more_tasks, 'more task')} would tell.")
-    named = [f"That is {result.runs[choice.run]} with {choice.policy}."] if choice.run else []
+        said.doubts.append(f"About {plural(advice.more_tasks, 'more task')} would tell.")
+    named = [f"Use {result.runs[choice.run]}."] if choice.run else []
     return [
         heading,
         *wording.warnings(summary),
@@ -107,7 +107,8 @@ def _choice(result: RunComparison) -> list[Block]:
         " ".join(basis),
         *choice.notes,
         "",
-        " ".join([said.headline, *named, *said.reasons]),
+        *filter(None, [" ".join([*named, said.action, *said.gains]), said.certainty]),
+        " ".join(said.method),
     ]
 
 

@@ -1,6 +1,8 @@
 """Writes the reports that sit beside a run's records."""
 
+import zlib
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 
@@ -8,10 +10,10 @@ from pytest_thinkbudget.analysis.summarizing import summary_name
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.confident import Confident
 from pytest_thinkbudget.policies.fitting import fit
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports.data import json_text
-from pytest_thinkbudget.reports.snippets import rule_file_name
 from pytest_thinkbudget.reports.text import markdown
 
 
@@ -32,10 +34,19 @@ def write_reports(folder: Path, run: Run, summary: Summary) -> None:
         ) from error
 
 
+def rule_file_name(spec: str, suite: str) -> str:
+    """Where a run keeps the rule that a policy learned, or a copy of the one that it was given."""
+    budgets, _, file = spec.partition(":")[2].partition("@")
+    given = f"-given-{zlib.crc32(ascii(file).encode()):08x}" if file else ""
+    return f"confident-{quote(suite, safe='')[:120]}-{budgets.replace(',', '-')[:100]}{given}.json"
+
+
 def _write_rules(folder: Path, run: Run, summary: Summary) -> None:
     for row in summary.policies:
-        if row.tasks and (name := rule_file_name(row)):
+        policy = parse_policy(row.policy) if row.tasks and row.kind == "confident" else None
+        if isinstance(policy, Confident):
             records = [each for each in run.records if summary_name(each.suite) == row.suite]
             if records:  # the pooled suite has none of its own
-                fitted = fit(parse_policy(row.policy).needs, records, summary.samples)
-                (folder / name).write_bytes(msgspec.json.encode(fitted))
+                fitted = policy.fitted or fit(policy.needs, records, summary.samples)
+                file = folder / rule_file_name(row.policy, row.suite)
+                file.write_bytes(msgspec.json.encode(fitted))

@@ -1,15 +1,28 @@
-"""Commands and code for the reader to copy."""
+"""Commands and code for the reader to copy. They work as they stand, from any folder."""
 
 import json
-import re
+import shlex
 from dataclasses import dataclass
-from urllib.parse import quote
+from pathlib import Path
 
+from pytest_thinkbudget.analysis.rows import THINKING_FREELY, THINKING_OFF
 from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
-from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.policies import parse_policy
-from pytest_thinkbudget.policies.confident import Confident
+from pytest_thinkbudget.engine.settings import checked_settings
+from pytest_thinkbudget.policies import BasePolicy, parse_policy
+from pytest_thinkbudget.policies.specs import registering_file
+
+_EXAMPLES = {
+    "number": '"What is 17 + 25?"',
+    "math": '"Expand (x + 1)^2."',
+    "choice": '"Which is a mammal?", choices=["trout", "whale"]',
+    "text": '"Name the capital of Peru."',
+    "json": '"Describe Peru as JSON."',
+    "custom": '"Describe Peru."',
+    "code": '"Write a function double(x)."',
+}
+_CHECKS = {"code": 'check="assert double(2) == 4"', "json": 'schema={"type": "object"}'}
+# llama-server has no flag for these.
+_BEYOND_A_SERVER = {"system", "open_marker", "switches_on", "switches_off", "first_is_greedy"}
 
 
 @dataclass(frozen=True)
@@ -19,75 +32,93 @@ class Snippet:
     code: str
 
 
-def rule_file_name(row: PolicyRow) -> str | None:
-    """Where a run keeps the rule that this policy learned, if it learns one."""
-    policy = parse_policy(row.policy) if row.kind == "confident" else None
-    if not isinstance(policy, Confident) or policy.file:
-        return None
-    budgets = "-".join(map(str, policy.needs))
-    return f"confident-{quote(row.suite, safe='')[:120]}-{budgets[:100]}.json"
-
-
 def deployment(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
+    """Nothing for records that came without the settings that made them."""
     row = summary.row(suite.name, suite.recommended)
-    if row is None:
+    if row is None or summary.folder is None:
         return []
-    # A server's own budget knows nothing of a thought that only the prompt asked for.
-    if row.kind == "fixed" and summary.family != "prompted":
-        cut_words = str(summary.settings.get("cut_words", Settings().cut_words))
-        return _server_settings(parse_policy(row.policy).needs[0], cut_words)
-    return [_python(summary, suite, row)]
+    run, policy = _from_anywhere(summary.folder), parse_policy(row.policy)
+    kinds = suite.kinds if policy.reads_answers else []
+    is_checked = policy.relies_on == "visible" or (policy.reads_answers and suite.all_checked)
+    # Such a policy compares code by running its asserts, which no request may bring.
+    is_servable = kinds != ["code"]
+    return [
+        *[_command(run, row, kinds, is_checked)] * is_servable,
+        _python(run, row, policy, suite.kinds, is_checked),
+    ]
 
 
 def resuming(folder: str, tasks: int) -> Snippet:
-    word = folder if re.fullmatch(r"[\w./-]+", folder, re.ASCII) else _shell_word(folder)
-    options = f"--think-resume={word} --think-limit {tasks}"
+    options = f"--think-resume={_shell_word(_from_anywhere(folder))} --think-limit {tasks}"
     return Snippet("To run them, add this to the run's pytest command", "bash", options)
 
 
-def _server_settings(budget: Budget, cut_words: str) -> list[Snippet]:
-    request: dict[str, object] = {"chat_template_kwargs": {"enable_thinking": budget != 0}}
-    vllm = "vLLM, in each request, if the model's template has this switch"
-    if budget == 0:
-        flags = "--reasoning off --reasoning-budget 0"
-    elif budget == UNLIMITED:
-        flags = "--reasoning on --reasoning-budget -1"
-    else:
-        flags = f"--reasoning on --reasoning-budget {budget}"
-        if cut_words:
-            flags += f" \\\n  --reasoning-budget-message {_shell_word(cut_words)}"
-        request["thinking_token_budget"] = budget
-        vllm = "vLLM, started with the model's --reasoning-parser, in each request"
-    return [
-        Snippet("llama-server", "bash", f"llama-server -m model.gguf {flags}"),
-        Snippet(vllm, "json", json.dumps(request)),
+def server_flags(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
+    """Only where the model's template alone gave the measured prompt, and no thought is cut.
+
+    llama-server's own budget ends a thought in other words, and for some templates not at all.
+    """
+    mode = {THINKING_OFF: "off", THINKING_FREELY: "on"}.get(suite.recommended or "", "")
+    switches = summary.plain_switches.get(mode)
+    if switches is None or summary.settings.keys() & _BEYOND_A_SERVER:
+        return []
+    settings = checked_settings(summary.settings)
+    temperature, top_p, top_k = settings.sampling()
+    flags = [
+        f"--temp {temperature:g} --top-p {top_p:g} --top-k {top_k}",
+        "--samplers 'top_k;temperature;top_p'",
+        f"--n-predict {settings.answer_limit + settings.thought_limit * (mode == 'on')}",
+        *[f"--chat-template-kwargs {_shell_word(json.dumps(switches))}"] * bool(switches),
     ]
+    return [Snippet("Or add this to your llama-server command", "bash", " ".join(flags))]
+
+
+def _command(run: str, row: PolicyRow, kinds: list[str], is_checked: bool) -> Snippet:
+    options = {"suite": row.suite, "policy": row.policy, "policies-from": _own_file(row)}
+    words = [f"--{name}={_shell_word(value)}" for name, value in options.items() if value]
+    title = "To serve it"
+    if is_checked:
+        title += " (requests bring a schema, unless you add --check=FILE.py:FUNCTION)"
+    if len(kinds) > 1:
+        title += " (requests name their `kind` of answer, unless you add --kind)"
+    return Snippet(title, "bash", " ".join(["pytest-thinkbudget serve", _shell_word(run), *words]))
+
+
+def _python(
+    run: str, row: PolicyRow, policy: BasePolicy, kinds: list[str], is_checked: bool
+) -> Snippet:
+    # Runs in format 1 do not name their kinds.
+    kind = next((k for k in kinds if (k in _CHECKS) == is_checked), next(iter(kinds), "number"))
+    arguments = [_EXAMPLES[kind]]
+    if policy.reads_answers and len(kinds) != 1:
+        arguments.append(f'kind="{kind}"')
+    if is_checked:
+        arguments.append(_CHECKS.get(kind, "check=lambda answer: len(answer) < 2000"))
+    imports = ["from pytest_thinkbudget import Thinker"]
+    if file := _own_file(row):
+        imports.append(f"import os, runpy; runpy.run_path(os.path.expanduser({file!r}))")
+    lines = [
+        *imports,
+        f"with Thinker.from_run({run!r}, {row.suite!r}, policy={row.policy!r}) as thinker:",
+        f"    print(thinker.ask({', '.join(arguments)}).answer)",
+    ]
+    return Snippet("In Python", "python", "\n".join(lines))
+
+
+def _own_file(row: PolicyRow) -> str | None:
+    file = registering_file(row.policy)
+    return file and _from_anywhere(file)
+
+
+def _from_anywhere(path: str) -> str:
+    """A page that is shared should not give the user's name away."""
+    whole, home = Path(path).absolute(), Path.home()
+    return f"~/{whole.relative_to(home)}" if whole.is_relative_to(home) else str(whole)
 
 
 def _shell_word(text: str) -> str:
     """Quoted for bash and zsh, on one line. shlex.quote would leave control characters raw."""
+    if text.isprintable():
+        return shlex.quote(text)
     plain = {byte: chr(byte) for byte in range(32, 127) if chr(byte) not in "'\\!"} | {10: "\\n"}
     return "$'" + "".join(plain.get(byte, f"\\x{byte:02x}") for byte in text.encode()) + "'"
-
-
-def _python(summary: Summary, suite: SuiteSummary, row: PolicyRow) -> Snippet:
-    title, spec = "Python", row.policy
-    arguments = ["prompt"]
-    if suite.checked and row.kind not in ("fixed", "fallback", "sure"):
-        arguments.append("check=my_check")
-        title += "; my_check is asserts, or a function of the answer"
-    elif suite.kind == "choice":
-        arguments.append("kind='choice', choices=my_choices")
-        title += "; my_choices is the list of the question's options"
-    elif suite.kind or row.kind == "sure":
-        arguments.append(f"kind={suite.kind or 'text'!r}")
-    if file := rule_file_name(row):
-        spec += f"@{file}"
-        title += "; `report --out` saves the rule"
-    settings = "".join(f", {name}={value!r}" for name, value in summary.settings.items())
-    code = (
-        "from pytest_thinkbudget import Thinker\n"
-        f"with Thinker('model.gguf', {spec!r}{settings}) as thinker:\n"
-        f"    answer = thinker.ask({', '.join(arguments)}).answer"
-    )
-    return Snippet(title, "python", code)

@@ -20,14 +20,39 @@ from pytest_thinkbudget.reports.wording import (
 )
 
 COST_TABLE_COSTS = ("dollars", "seconds", "latency")  # those of its columns that need explaining
-MOST_NARROW_COLUMNS = 9
+MOST_NARROW_COLUMNS = 8
 MOST_TAGS = 200  # in a file's table
 _VERDICT_SIGNS = {"better": "+", "worse": "-", "indistinguishable": "="}
 
 
+def main_table(rows: Sequence[PolicyRow], cost: str) -> Table:
+    return _parted(rows, [{"policy": r.policy} | _figures(r, rows, cost, False) for r in rows])
+
+
+def suites_table(rows: Sequence[PolicyRow], cost: str) -> Table:
+    """Each suite is named at its first row."""
+    cells = []
+    for before, row in zip([None, *rows], rows, strict=False):
+        name = "" if before and before.suite == row.suite else f"{row.suite} ({row.tasks:,})"
+        figures = _figures(row, rows, cost, False)
+        if cost != "think_tokens":
+            del figures[COSTS["think_tokens"].header]
+        cells.append({"suite (tasks)": name, "policy": row.policy} | figures)
+    return Table(list(cells[0]), [list(each.values()) for each in cells], 2)
+
+
 def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, cost: str, wide: bool) -> Table:
+    cells = [
+        {"policy": row.policy + " *" * row.frontier}
+        | _figures(row, rows, cost, wide)
+        | _against_best(row, best_fixed, wide)
+        for row in rows
+    ]
+    return _parted(rows, cells)
+
+
+def _parted(rows: Sequence[PolicyRow], cells: list[dict[str, str]]) -> Table:
     """Deployable policies come first, and the baselines apart, below them."""
-    cells = [_policy_cells(row, rows, best_fixed, cost, wide) for row in rows]
     body = [list(each.values()) for each, row in zip(cells, rows, strict=True) if row.deployable]
     apart = [list(each.values()) for each, r in zip(cells, rows, strict=True) if not r.deployable]
     if apart:
@@ -35,16 +60,10 @@ def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, cost: str, w
     return Table(list(cells[0]), body)
 
 
-def _policy_cells(
-    row: PolicyRow, rows: Sequence[PolicyRow], best: str | None, cost: str, wide: bool
-) -> dict[str, str]:
-    decimals = 2 if wide else 0
-    cells = {
-        "policy": row.policy + (" *" if row.frontier else ""),
-        "accuracy %\n(95%)": share(row.accuracy, row.accuracy_interval),
-    }
+def _figures(row: PolicyRow, rows: Sequence[PolicyRow], cost: str, wide: bool) -> dict[str, str]:
+    cells = {"accuracy %\n(95%)": share(row.accuracy, row.accuracy_interval)}
     for name in ("think_tokens", "tokens", cost):
-        cells[COSTS[name].header] = cost_amount(name, getattr(row, name), decimals)
+        cells[COSTS[name].header] = cost_amount(name, getattr(row, name), 2 if wide else 0)
     if wide or any(each.cut_off for each in rows):
         cells["cut\noff %"] = percent(row.cut_off)
     if wide or any(each.false_visible_commit is not None for each in rows):
@@ -55,8 +74,12 @@ def _policy_cells(
         cells["unreadable %" if wide else "unread-\nable %"] = percent(row.unreadable)
     if any(each.joules is not None for each in rows):
         cells["J per\ncorrect"] = amount(row.joules_per_correct)
+    return cells
+
+
+def _against_best(row: PolicyRow, best: str | None, wide: bool) -> dict[str, str]:
     result = row.versus_best_fixed
-    cells["won-\nlost"] = f"{result.wins}-{result.losses}" if result else ""
+    cells = {"won-\nlost": f"{result.wins}-{result.losses}" if result else ""}
     cells["adjusted\np"] = "best" if row.policy == best else ""
     if result:
         verdict = result.verdict if wide else _VERDICT_SIGNS[result.verdict]
@@ -75,7 +98,7 @@ def cost_table(rows: Sequence[PolicyRow], wide: bool) -> Table:
     columns = {
         "policy": [row.policy for row in rows],
         "all tokens\n(95%)": [amount_range(row.tokens_interval) for row in rows],
-        "against\noff": [times(row.tokens_ratio) for row in rows],
+        "tokens\nvs off": [times(row.tokens_ratio) for row in rows],
         "prompt\ntokens": [count(row.prompt_tokens) for row in rows],
         **amounts("dollars", "seconds"),
         "wait s\np50": [amount(row.latency_p50) for row in rows],
@@ -83,7 +106,7 @@ def cost_table(rows: Sequence[PolicyRow], wide: bool) -> Table:
         **amounts("joules"),
         "J per\ntoken": [amount(row.joules_per_token) for row in rows],
         "J per correct\n(95%)": [amount_range(row.joules_per_correct_interval) for row in rows],
-        "against\n off": [times(row.joules_per_correct_ratio) for row in rows],
+        "J/correct\nvs off": [times(row.joules_per_correct_ratio) for row in rows],
     }
     known = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
     if not wide and len(known) > MOST_NARROW_COLUMNS:
@@ -119,7 +142,7 @@ def share(value: float | None, interval: Interval | None) -> str:
     return f"{percent(value)} ({percent_range(interval)})"
 
 
-def thinking_table(suites: Sequence[SuiteSummary], largest_only: bool) -> Table:
+def thinking_table(suites: Sequence[SuiteSummary]) -> Table:
     headers = ["suite", "budget", "replies", "cut\noff", "their share\nof tokens %"]
     headers += ["finished\nunforced", "of those:\nright off", "right\nthinking"]
     rows = [
@@ -134,7 +157,7 @@ def thinking_table(suites: Sequence[SuiteSummary], largest_only: bool) -> Table:
             count(view.finished_right_on),
         ]
         for suite in suites
-        for view in (suite.thinking[-1:] if largest_only else suite.thinking)
+        for view in suite.thinking
         if view.budget != 0
     ]
     return Table(headers, rows)

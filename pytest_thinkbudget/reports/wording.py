@@ -21,6 +21,10 @@ from pytest_thinkbudget.energy.figures import EnergyReport
 UNKNOWN = "-"
 MOST_NAMED = 4  # past this many policies, a sentence names their kinds
 MOST_CAUSES = 3
+FALSE_PASS = (
+    "A false pass (false-visible-commit) is an answer that passes the visible test and fails the "
+    "hidden ones."
+)
 LIVE_SECONDS = (
     f"Machine seconds are {SECONDS_LABEL}: live, the wall clock of a pass over its tasks; "
     "replayed, a share of the sweep's."
@@ -166,9 +170,8 @@ def set_aside_sentences(rows: Iterable[PolicyRow]) -> list[str]:
 def legend(summary: Summary) -> str:
     return (
         f"A star marks the frontier of accuracy against {COSTS[summary.cost].words}. Costs are "
-        "means per task. A false pass (false-visible-commit) is an answer that passes the visible "
-        "test and fails the hidden ones. Won-lost and p are against the best fixed budget, and "
-        "p is adjusted for all the comparisons made."
+        f"means per task. {FALSE_PASS} Won-lost and p are against the best fixed budget, and p is "
+        "adjusted for all the comparisons made."
     )
 
 

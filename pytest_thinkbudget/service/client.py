@@ -17,7 +17,7 @@ from pytest_thinkbudget.energy.figures import Cost, Idle
 from pytest_thinkbudget.engine.jobs import Delivery, Job, TokenCount
 from pytest_thinkbudget.engine.location import locate
 from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import ModelGoneError, ThinkBudgetError
 from pytest_thinkbudget.service import messages
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Engine:
         self.info, self.meter, self.covers_cpu = opened.info, opened.meter, opened.covers_cpu
 
     def submit(self, jobs: Iterable[Job], receiver: Receiver) -> list[int]:
-        """The receiver gets each job's deliveries until the job is dropped."""
+        """The receiver gets each job's deliveries until the job is dropped, and word of a crash."""
         numbered = [(next(self._numbers), job) for job in jobs]
         with self.changed:
             self._receivers |= {number: receiver for number, _ in numbered}
@@ -102,7 +102,7 @@ class Engine:
         with self.changed:
             self.changed.wait_for(lambda: is_done() or self.failure, timeout_seconds)
             if not is_done():
-                raise ThinkBudgetError(self.failure or "The engine did not answer in time.")
+                raise ModelGoneError(self.failure or "The engine did not answer in time.")
 
     def close(self) -> None:
         self._fail("The engine has been closed.")
@@ -177,6 +177,8 @@ class Engine:
         self._process.kill()
         self._process.wait()
         with self.changed:
+            for job_id, receiver in list(self._receivers.items()):
+                receiver(Delivery(job_id, (), error=self.failure))
             self.changed.notify_all()
 
     def _cause_of_death(self) -> str:

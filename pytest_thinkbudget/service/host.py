@@ -2,6 +2,7 @@
 
 import os
 import queue
+import signal
 import sys
 import threading
 import time
@@ -146,6 +147,8 @@ def _read_commands(commands: queue.SimpleQueue[messages.Command]) -> None:
 
 
 def main() -> None:
+    # A service manager signals every process. The parent finishes its work, and this ends with it.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # Libraries print; only messages may reach the parent's pipe.
     out = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import transcript
 from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
-from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.errors import OutOfTimeError, PromptError, ThinkBudgetError
 from pytest_thinkbudget.records.journal import Entry, ReplyStore, ThoughtKey
 from pytest_thinkbudget.service.client import Engine
 
@@ -23,15 +23,15 @@ class ReplySource:
         self,
         engine: Engine,
         store: ReplyStore | None = None,
-        on_reply: Callable[[Job, Reply], None] | None = None,
+        on_delivery: Callable[[Job, Delivery], None] | None = None,
     ) -> None:
         self.store = store or ReplyStore()
         self.delivered = 0
         self.owed: dict[tuple[ThoughtKey, Budget], int] = {}  # the id of the job that owes it
         self.jobs: dict[int, tuple[ThoughtKey, Job]] = {}  # those that owe something
         self._engine = engine
-        self._on_reply = on_reply
-        self._errors: dict[tuple[ThoughtKey, Budget], str] = {}
+        self._on_delivery = on_delivery
+        self._errors: dict[tuple[ThoughtKey, Budget], Delivery] = {}
         self._is_closed = False
 
     def get(self, job: Job, budget: Budget) -> Reply:
@@ -39,8 +39,9 @@ class ReplySource:
         slot = (ThoughtKey.of(job), budget)
         with self._engine.changed:
             while budget not in self.store.budgets(slot[0]):
-                if slot in self._errors:
-                    raise ThinkBudgetError(self._errors[slot])
+                if failed := self._errors.get(slot):
+                    kind = PromptError if failed.blames_prompt else ThinkBudgetError
+                    raise kind(failed.error or "No reply came.")
                 if self._is_closed:
                     raise OutOfTimeError("The time was up.")
                 self.prefetch([job])
@@ -92,12 +93,11 @@ class ReplySource:
         for budget in self._settle(job_id, delivery.budgets):
             self.delivered += 1
             if reply is None:
-                self._errors[key, budget] = delivery.error or "No reply came."
+                self._errors[key, budget] = delivery
             else:
-                entry = Entry(key=key, budget=budget, prompt=transcript(job.prompt), reply=reply)
-                self.store.add(entry)
-        if reply and self._on_reply:
-            self._on_reply(job, reply)
+                self.store.add(Entry(key, budget, transcript(job.prompt), reply, job.script))
+        if self._on_delivery:
+            self._on_delivery(job, delivery)
         if not any(self.owed.get((key, budget)) == job_id for budget in job.budgets):
             del self.jobs[job_id]
             self._engine.drop([job_id], are_done=True)

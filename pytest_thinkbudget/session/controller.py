@@ -9,7 +9,7 @@ from functools import cached_property
 import pytest
 
 from pytest_thinkbudget.energy.figures import Cost
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
 from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
 from pytest_thinkbudget.records.journal import ThoughtKey
 from pytest_thinkbudget.records.record import Record, RecordKey
@@ -31,7 +31,7 @@ class Controller:
     """Also the Link that workers use. Under xdist its methods are called from a thread for each."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self.on_reply: Callable[[Job, Reply], None] | None = None
+        self.on_delivery: Callable[[Job, Delivery], None] | None = None
         self._config = config
         self._began = time.monotonic()
         self._changed = threading.Condition()
@@ -226,7 +226,7 @@ class Controller:
             return
         reports, seconds = self._config.invocation_params.dir / "reports", self.options.seconds
         deadline = seconds and self._began + seconds
-        self._run = OpenRun(self.options, plan, reports, self.on_reply, deadline)
+        self._run = OpenRun(self.options, plan, reports, self.on_delivery, deadline)
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in self._run.header_lines():
                 terminal.write_line(printable(f"thinkbudget {line}"))

@@ -72,7 +72,7 @@ def _report(opened: OpenRun, run: Run, ending: Ending, is_interrupted: bool) -> 
     gates = [parse_gate(text) for text in opened.options.gates]
     try:
         summary = summarize(run, gates=gates, also=opened.options.live)
-        ending.lines += terminal_lines(summary)
+        ending.lines += terminal_lines(summary, verbose=opened.options.verbose)
     finally:  # A user's policy may fail in the replay, and the run is whole all the same.
         opened.folder.write_info(opened.info)
     ending.gates = summary.gates

@@ -1,7 +1,7 @@
 """One test's use of the model, the grader and the meter, and the record that comes of it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from msgspec.structs import replace as replace_fields
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.conversations import Conversation, Message, checked_conversation
+from pytest_thinkbudget.conversations import Conversation, Prompt, checked_conversation
 from pytest_thinkbudget.energy.figures import Basis, Cost, add_costs
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.engine.markers import answer_in_text
@@ -26,7 +26,6 @@ from pytest_thinkbudget.session.timeouts import TimeoutClock
 from pytest_thinkbudget.tasks.task import Task
 
 Grade = Callable[[Task, Reply | str], Verdict]
-Prompt = str | Sequence[Mapping[str, str] | Message]
 
 
 @dataclass(frozen=True)

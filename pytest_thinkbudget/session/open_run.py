@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Delivery, Job
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.base import join_budgets
 from pytest_thinkbudget.records.folder import RunFolder, check_unused, new_folder
@@ -37,7 +37,7 @@ class OpenRun:
         options: Options,
         plan: Plan,
         reports: Path,
-        on_reply: Callable[[Job, Reply], None] | None,
+        on_delivery: Callable[[Job, Delivery], None] | None,
         deadline: float | None,
     ) -> None:
         self.options, self.plan = options, plan
@@ -63,7 +63,7 @@ class OpenRun:
             # A stored test is graded again if its replies are stored too, and else stands as it is.
             self.stored = set(self.folder.records)
             self.kept = self.stored - self.journal.answered()
-            self.source = ReplySource(self.engine, self.journal, on_reply)
+            self.source = ReplySource(self.engine, self.journal, on_delivery)
             self.prefetcher = Prefetcher(self.engine, self.source, plan, self.stored)
             self.engine.check_idle()
             self._progress.follow(self.engine, lambda: self.source)
@@ -86,7 +86,12 @@ class OpenRun:
         sampling = f"temperature {used.temperature:g}, top-p {used.top_p:g}, top-k {used.top_k}"
         sampling = f"{sampling}, seed {used.seed}" if used.temperature else "greedy"
         sampling += "; the first sample is greedy" * used.first_is_greedy
-        suites = [f"tasks: {name} {_as_read(suite)}" for name, suite in self.plan.suites.items()]
+        planned = self.plan.suites.items()
+        suites = [
+            f"tasks: {name} {_as_read(suite)}" for name, suite in planned if not suite.skipped
+        ]
+        if skipped := {name: suite.skipped for name, suite in planned if suite.skipped}:
+            suites.append(f"skipped: {', '.join(skipped)}. {next(iter(skipped.values()))}")
         return [
             f"model: {model.name} ({'; '.join(details)})",
             f"budgets: {budgets}" + f"; {options.samples} samples" * (options.samples > 1),
@@ -177,8 +182,6 @@ class OpenRun:
 
 
 def _as_read(suite: SuiteInfo) -> str:
-    if suite.skipped:
-        return "skipped"
     kinds = [
         f"{count} {kind}" if len(suite.kinds) > 1 else kind for kind, count in suite.kinds.items()
     ]

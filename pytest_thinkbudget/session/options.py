@@ -86,6 +86,7 @@ def read_options(config: pytest.Config) -> Options:
             stored.margin_points if stored else defaults.DEFAULT_MARGIN_POINTS,
         ),
         unconfined=bool(config.getoption("think_no_sandbox") or config.getini("think_no_sandbox")),
+        verbose=config.get_verbosity() > 0,
     )
 
 

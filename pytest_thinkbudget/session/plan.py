@@ -32,6 +32,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     price: tuple[float, float] | None
     margin_points: float
     unconfined: bool
+    verbose: bool
 
     @property
     def is_stub(self) -> bool:

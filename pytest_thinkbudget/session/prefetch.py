@@ -134,7 +134,5 @@ class Prefetcher:
         for budget in lacking:
             room = self._engine.settings.thought_limit if budget == UNLIMITED else budget
             if earlier and earlier.thought_ended and room >= len(earlier.trace) // TOKEN_BYTES:
-                store.add(
-                    Entry(key=key, budget=budget, prompt=transcript(job.prompt), reply=earlier)
-                )
+                store.add(Entry(key, budget, transcript(job.prompt), earlier))
         return replace(job, earlier=earlier, script=task.script, rank=task.rank)

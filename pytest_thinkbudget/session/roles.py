@@ -35,7 +35,7 @@ def worker_of(session: pytest.Session) -> Worker:
         else:
             controller = controller_of(config)
             worker = Worker(session, controller)
-            controller.on_reply = worker.grade_ahead
+            controller.on_delivery = worker.grade_ahead
         config.stash[_WORKER] = worker
         config.pluginmanager.register(worker, "thinkbudget-worker")
     return config.stash[_WORKER]

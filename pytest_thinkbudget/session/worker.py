@@ -12,7 +12,7 @@ import pytest
 from _pytest.runner import runtestprotocol  # the only way to run a test again, unreported
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.engine.jobs import Job, Reply
+from pytest_thinkbudget.engine.jobs import Delivery, Job
 from pytest_thinkbudget.engine.location import model_kind
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
@@ -55,10 +55,10 @@ class Worker:
         except ThinkBudgetError as error:
             raise pytest.Collector.CollectError(str(error)) from None
 
-    def grade_ahead(self, job: Job, reply: Reply) -> None:
+    def grade_ahead(self, job: Job, delivery: Delivery) -> None:
         """Called from the engine's thread as replies arrive, so that all cores grade."""
-        services = self._services
-        if services and not services.briefing.covers_cpu:
+        services, reply = self._services, delivery.reply
+        if reply and services and not services.briefing.covers_cpu:
             services.grader.prefetch(self._tasks[job.suite, job.task], reply.answer)
 
     # The outermost wrapper, because --lf filters in a wrapper too and the limit counts after it.

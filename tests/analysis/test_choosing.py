@@ -70,7 +70,7 @@ def test_the_choice_is_in_joules_and_not_in_tokens(compare, three, tmp_path):
 
     status, out, _ = compare(*three, f"--chart={tmp_path / 'new/chart.svg'}")
     assert (status, "s: C against A" in out, "the cost is joules" in out) == (0, True, True)
-    assert f"best bet is B fixed:100. That is {three[1]} (middle.gguf) with fixed:100." in out
+    assert f"Use {three[1]} (middle.gguf). Think for up to 100 tokens (B fixed:100)." in out
     chart = " ".join(ElementTree.parse(tmp_path / "new/chart.svg").getroot().itertext())
     assert all(words in chart for words in ("against joules", "C fixed:0", "large.gguf"))
 
@@ -86,7 +86,7 @@ def test_each_run_has_its_own_price(compare, model):
 def test_seconds_stand_in_where_a_run_has_no_joules(compare, model):
     out = compare(model("a", {0: 40}, 2), model("b", {0: 40}, 1, joules=None))[1]
     assert "Machine seconds are a share of the machine's time" in out
-    assert "best bet is B fixed:0." in out
+    assert "Answer without thinking (B fixed:0)." in out
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ ESCALATE = "escalate:0,100"
 
 
 def terminal(summary):
-    return " ".join(" ".join(terminal_lines(summary)).split())
+    return " ".join(" ".join(terminal_lines(summary, verbose=True)).split())
 
 
 def test_long_prompts_make_a_second_attempt_dear():
@@ -127,7 +127,7 @@ def test_gates_on_costs(figure, passed, detail):
 def test_the_table_has_the_chosen_cost(cost):
     run = run_of(LONG_PROMPTS)
     summary = summarize(run, cost=cost, price=(1, 2))
-    lines = terminal_lines(summary)
+    lines = terminal_lines(summary, verbose=True)
     figure = getattr(summary.row("s", ESCALATE), cost)
     assert f"{figure:,g}" in next(line for line in lines if line.startswith(ESCALATE)).split()
     assert max(map(len, lines)) <= 100
@@ -158,7 +158,7 @@ def test_a_task_counts_under_each_tag_and_once_in_the_total():
 
 def test_the_terminal_shows_a_few_tags_and_they_stay_text():
     summary = summarize(run_of(tagged(lambda task: (f"<b>|\x1b[2J{task % 10}",))))
-    lines = terminal_lines(summary)
+    lines = terminal_lines(summary, verbose=True)
     assert sum(line.startswith("<b>|\\x1b[2J") for line in lines) == 6
     assert "summary.json has 4 more tags" in terminal(summary)
     assert markdown(summary).count(r"\<b\>\|") == 10

@@ -9,8 +9,8 @@ from made_records import record
 from pytest_thinkbudget.analysis.replay import SuiteReplay
 from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.policies import attempt_of, parse_policy, run_policy
+from pytest_thinkbudget.policies.base import join_budgets
 from pytest_thinkbudget.policies.fitting import task_policies
-from pytest_thinkbudget.policies.ladders import join_budgets
 
 BUDGETS = [0, 50, 200, "unlimited"]
 SAMPLES = 6  # as many as any spec below can ask for

@@ -50,7 +50,7 @@ def test_greedy_recording(report):
 @pytest.mark.parametrize("arguments", [(), ("--policy=fixed:1024", "--policy=escalate:0,1024")])
 def test_three_points_on_a_hundred_tasks_are_noise(report, arguments):
     sentence = "fixed:1024 against escalate:0,1024: 5 wins, 2 losses, p = 0.45: indistinguishable"
-    assert sentence in report("mbpp-greedy", *arguments)
+    assert sentence in report("mbpp-greedy", "-v", *arguments)
 
 
 def test_sample_rotations(report):
@@ -103,4 +103,7 @@ def test_energy_recording(report):
         row = rows(summary, "all")[f"fallback:{limit}"]
         accuracy = round(100 * row["accuracy"], 1)
         assert (accuracy, round(row["tokens"], 2), round(row["tokens_ratio"], 1)) == figures
-    assert "gsm8k: Not settled. The best bet is fixed:0." in report("energy")
+    assert (
+        "gsm8k: Answer without thinking (fixed:0). It is the best fixed budget. Not settled."
+        in report("energy")
+    )

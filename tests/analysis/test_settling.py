@@ -73,7 +73,7 @@ def summary_of(right, tasks=40, folders=(), **fields):
 
 
 def words(summary):
-    return " ".join(" ".join(terminal_lines(summary)).split())
+    return " ".join(" ".join(terminal_lines(summary, verbose=True)).split())
 
 
 def test_one_win_settles_nothing(shared, capsys):
@@ -120,10 +120,13 @@ def test_more_tasks_are_offered_only_where_they_exist(tmp_path, total, backend, 
     fields = {"suites": {"s": SuiteInfo(total_tasks=total)}}
     fields["model"] = ModelInfo(name="m", backend=backend)
     summary = summary_of({0: 30, 100: 32}, folders=[folder], **fields)
-    assert "Not settled. The best bet is fixed:100." in words(summary)
+    assert "s: Think for up to 100 tokens (fixed:100)." in words(summary)
+    assert "Not settled." in words(summary)
     assert "Its rival is fixed:0" in words(summary)
     assert said in words(summary)
-    options = "".join(line for line in terminal_lines(summary) if "--think-resume" in line)
+    options = "".join(
+        line for line in terminal_lines(summary, verbose=True) if "--think-resume" in line
+    )
     read = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {options}"], text=True)
     assert read.strip() == (f"--think-resume={folder}\n--think-limit\n{limit}" if limit else "")
 

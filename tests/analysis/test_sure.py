@@ -5,7 +5,6 @@ import io
 import json
 import math
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_records import probe, probed_sweep, record, run_of
@@ -18,7 +17,6 @@ from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.reports import terminal_lines
 from pytest_thinkbudget.reports.data import csv_text
 from pytest_thinkbudget.reports.page import render_page
-from pytest_thinkbudget.reports.snippets import deployment
 from pytest_thinkbudget.reports.text import markdown
 
 policies = st.builds(
@@ -96,15 +94,15 @@ def thresholds_shown(summary):
 def test_the_terminal_shows_the_best_threshold_and_the_files_all():
     summary = summarize(run_of(probed_sweep()))
     assert summary.suites[0].recommended == "sure:0.98/1000"
-    assert set(thresholds_shown(summary)) == {"sure:0.98/1000"}  # in the sentences too
+    assert set(thresholds_shown(summary)) == {"sure:0.98/1000"}
     assert markdown(summary).count("| sure:") == 2 * 6
 
 
-def test_the_best_threshold_shows_though_another_policy_is_recommended():
+def test_the_best_threshold_is_named_though_another_policy_is_recommended():
     records = [replace(each, hidden_pass=True) for each in probed_sweep()]
     summary = summarize(run_of(records))
     assert summary.suites[0].recommended == "fixed:0"
-    assert set(thresholds_shown(summary)) == {"sure:0.98/1000"}
+    assert summary.suites[0].best_sure == "sure:0.98/1000"
 
 
 def test_thresholds_that_were_asked_for_always_show():
@@ -117,27 +115,7 @@ def test_thresholds_that_were_asked_for_always_show():
 def test_every_format_says_how_much_thinking_came_after_the_answer():
     run = run_of(probed_sweep())
     summary = summarize(run)
-    for text in (" ".join(terminal_lines(summary)), markdown(summary), render_page(run, summary)):
+    terminal = " ".join(terminal_lines(summary, verbose=True))
+    for text in (terminal, markdown(summary), render_page(run, summary)):
         assert "60.0% of the thinking came after the answer was settled" in text
     assert next(csv.DictReader(io.StringIO(csv_text(summary))))["thought_after_settled"] == "0.6"
-
-
-@pytest.mark.parametrize(
-    ("fields", "kind"),
-    [
-        ({}, "number"),
-        ({"visible_pass": False}, "number"),
-        ({"extracted": "\\frac{\\pi}{2}"}, "math"),
-        ({"extracted": "x+1", "start": "The answer is \\boxed{x}"}, "math"),
-        ({"extracted": "B"}, "choice"),
-        ({"extracted": "paris"}, "text"),
-        ({"start": 'The answer is "8"'}, "text"),
-    ],
-)
-def test_the_python_advice_runs(fields, kind):
-    summary = summarize(run_of(probed_sweep(**fields)), ["sure:0.98/1000"])
-    (snippet,) = deployment(summary, summary.suites[0])
-    assert f"kind={kind!r}" in snippet.code
-    names = {"prompt": "Which is it?", "my_choices": ["this", "that"]}
-    exec(snippet.code.replace("model.gguf", "stub"), names)
-    assert names["answer"]

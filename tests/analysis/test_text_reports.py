@@ -1,52 +1,107 @@
 """The terminal summary, Markdown and CSV."""
 
-import ast
 import csv
 import io
 import json
-import subprocess
 
 import pytest
 from made_records import noisy_sweep, run_of, sweep
 
 from pytest_thinkbudget.analysis import summarize
 from pytest_thinkbudget.energy.figures import EnergyReport, Idle
-from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.records.run_info import LivePass, SessionInfo, SuiteInfo
 from pytest_thinkbudget.reports import terminal_lines
 from pytest_thinkbudget.reports.data import csv_text, json_text
-from pytest_thinkbudget.reports.snippets import deployment
+from pytest_thinkbudget.reports.page import render_page
 from pytest_thinkbudget.reports.text import markdown
 
 
 def terminal(summary):
+    return " ".join(" ".join(terminal_lines(summary, verbose=True)).split())
+
+
+def short(summary):
     return " ".join(" ".join(terminal_lines(summary)).split())
 
 
-def test_eight_suites_and_six_budgets_stay_readable():
+@pytest.mark.parametrize(("suites", "most_lines"), [(1, 40), (2, 80), (8, 80)])
+def test_the_summary_is_short_and_ends_with_the_advice(tmp_path, suites, most_lines):
     budgets = [0, 1024, 2048, 4096, 16384, "unlimited"]
+    fields = {"joules": 12345.6, "prompt_tokens": 100}
     records = [
         each
-        for seed in range(8)
-        for each in noisy_sweep(budgets, 30, 2, seed, suite=f"suite_{seed}", joules=12345.6)
+        for seed in range(suites)
+        for each in noisy_sweep(budgets, 30, 2, seed, suite=f"suite_{seed}", **fields)
     ]
-    lines = terminal_lines(summarize(run_of(records, samples=2)))
-    assert max(map(len, lines)) <= 100
-    assert sum(line.startswith("fixed:0 ") for line in lines) == 9
-    assert len(lines) < 9 * 34  # recommendations included
+    skipped = {f"absent_{n}": SuiteInfo(skipped="offline " * 20) for n in range(7)}
+    run = run_of(records, samples=2, suites=skipped)
+    run.folders = [tmp_path]
+    summary = summarize(run)
+    lines, full = terminal_lines(summary), terminal_lines(summary, verbose=True)
+    assert len(lines) <= most_lines < len(full)
+    assert max(len(line) for line in lines + full if str(tmp_path) not in line) <= 100
+    assert sum("absent_" in line for line in lines) == 1
     assert [line for line in lines if line.startswith("==")][-1] == "== Recommendation"
+    assert all(f"({suite.recommended})." in short(summary) for suite in summary.suites[7:-1])
+
+
+def test_one_suite_shows_its_budgets_a_draft_the_advice_and_the_oracle():
+    summary = summarize(run_of(noisy_sweep([0, 100, 900], 60, 2), samples=2))
+    table = terminal_lines(summary)[5:12]
+    assert [line.split()[0] for line in table] == [
+        *("fixed:0", "fixed:100", "fixed:900", "escalate:0,100", summary.suites[0].recommended),
+        *("not", "oracle:0,100,900"),
+    ]
+
+
+@pytest.mark.parametrize("render", [short, markdown, lambda s: render_page(run_of([]), s)])
+def test_the_advice_says_what_it_does_what_it_saves_and_how_sure_that_is(render):
+    summary = summarize(run_of(sweep({0: 30, 400: 40, "unlimited": 38})), ["escalate:0,400"])
+    for sentence in (
+        "Answer without thinking, and if the visible test fails, try again with 400 tokens of "
+        "thought (escalate:0,400).",
+        # 10 + 410 / 4 tokens, against 410 and 910
+        "Against the best fixed budget (fixed:400), it saves 73% of the tokens and is as accurate.",
+        "Against thinking freely, it saves 88% of the tokens and is 5.0 points more accurate.",
+        "On new tasks it may trail another policy by up to",
+    ):
+        assert sentence in render(summary)
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("fixed:unlimited", "Think freely"),
+        ("escalate:64", "Think for up to 64 tokens"),
+        (
+            "escalate:0,0,1024,unlimited",
+            "with no thought, then 1,024 tokens of thought, then no limit",
+        ),
+        ("continue:256,512,1024", "carry the thought on to 512 tokens of thought, then 1,024"),
+        ("fallback:2048", "after 2,048 tokens start again without thinking"),
+        ("agree:0,0/1024", "Answer 2 times without thinking, and unless they agree, try 1,024"),
+        ("converge:8,16", "two answers in a row agree"),
+        ("confident:0,8", "a learned rule doubts the answer"),
+        ("sure:0.995/64", "99.5% sure"),
+        ("oracle:0,8", "hidden tests"),
+        ("random:0,8", "by chance"),
+    ],
+)
+def test_every_policy_describes_itself(spec, words):
+    assert words in parse_policy(spec).description
 
 
 def test_a_long_spec_stays_whole_and_the_oracle_stands_apart():
     spec = "escalate:" + ",".join(["0"] * 30)
     summary = summarize(run_of(noisy_sweep([0], 3, samples=30)), [spec, "oracle:0"])
     lines = terminal_lines(summary)
-    assert max(len(line) for line in lines if "Thinker(" not in line) <= 100  # code is not folded
+    assert max(len(line) for line in lines) <= 100
     assert any(line.rstrip(" *") == spec for line in lines)
     assert lines[lines.index("not deployable:") + 1].startswith("oracle:0 ")
 
 
-@pytest.mark.parametrize("render", [terminal, markdown, csv_text, json_text])
+@pytest.mark.parametrize("render", [short, terminal, markdown, csv_text, json_text])
 @pytest.mark.parametrize(
     ("fields", "label"),
     [
@@ -94,47 +149,10 @@ def test_live_passes_the_real_spend_and_skipped_suites_are_shown():
 def test_names_stay_text():
     name = "=1+1|<img src=x>\x1b[2J\n# [a](b) @all"
     summary = summarize(run_of(sweep({0: 20, 100: 30}, suite=name)))
-    assert all(line.isprintable() for line in terminal_lines(summary))
+    for verbose in (False, True):
+        assert all(line.isprintable() for line in terminal_lines(summary, verbose=verbose))
     page = markdown(summary)
     assert r"=1+1\|\<img src=x\>\\x1b\[2J\\n\# \[a\](b) @&#8288;all" in page
     assert "\n=" not in page
     assert next(csv.DictReader(io.StringIO(csv_text(summary))))["suite"].startswith("'=1+1")
     assert json.loads(json_text(summary))["policies"][0]["suite"] == name
-
-
-def snippets(spec, right, **fields):
-    summary = summarize(run_of(sweep({0: right, 100: 40}), **fields), [spec])
-    return {each.language: each.code for each in deployment(summary, summary.suites[0])}
-
-
-def test_the_server_command_survives_a_shell():
-    words = '\nIt\'s "done"! $(echo no) `x` \\ é1\x07\n'
-    found = snippets("fixed:100", 0, settings=Settings(cut_words=words))
-    script = "llama-server() { printf '%s\\0' \"$@\"; }; " + found["bash"]
-    output = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout
-    assert output.decode().split("\0")[-5:-1] == [
-        "--reasoning-budget",
-        "100",
-        "--reasoning-budget-message",
-        words,
-    ]
-    assert json.loads(found["json"])["thinking_token_budget"] == 100
-
-
-def test_an_adaptive_policy_is_deployed_from_python_with_the_runs_settings():
-    code = snippets("escalate:0,100", 30, settings=Settings(system="Be 'brief'.\n"))["python"]
-    call = ast.parse(code).body[1].items[0].context_expr
-    assert (call.args[1].value, call.keywords[0].value.value) == ("escalate:0,100", "Be 'brief'.\n")
-    assert "check=my_check" in code
-
-
-def test_the_python_advice_runs():
-    code = snippets("escalate:0,100", 30, settings=Settings(answer_limit=200))["python"]
-    names = {"prompt": "Say something.", "my_check": lambda answer: True}
-    exec(code.replace("model.gguf", "stub"), names)
-    assert names["answer"]
-
-
-def test_a_prompted_thought_cannot_be_left_to_a_server():
-    model = ModelInfo(name="m", backend="llama.cpp", family="prompted")
-    assert list(snippets("fixed:100", 0, model=model)) == ["python"]

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_models import OPENING_TEMPLATE, write_model
 
+from pytest_thinkbudget.engine.backend import Capacity
+from pytest_thinkbudget.engine.backends.llama import backend
 from pytest_thinkbudget.engine.families import THINK
 from pytest_thinkbudget.engine.prompts import Prompter
 from pytest_thinkbudget.engine.runners import open_runner, schedule
@@ -122,3 +124,20 @@ def test_sharing_changes_neither_a_reply_nor_what_it_would_cost_alone(starts, pa
     jobs = [job_of(prompt, budgets=(0, 50, 90), may_go_on=may_go_on) for prompt in prompts]
     alone = {key: reply for job in jobs[:4] for key, reply in answer_all([job]).items()}
     assert alone.items() <= answer_all(jobs, parallel=parallel).items()
+
+
+def test_a_long_prompt_neither_waits_for_a_long_thought_nor_stops_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(backend, "fit", lambda _, tokens, *__: Capacity(8, 16, tokens, 7))
+    model = write_model(tmp_path / "m.gguf", context=4096, chain=("Ċ", "a", "b", "a"))
+    runner = open_runner(Settings(model=str(model), answer_limit=4, threads=1))
+    runner.queue.add(0, job_of("slow", budgets=(600,)))
+    runner.step()
+    document = "word " * 400
+    for number, prompt in enumerate([f"{document}1", f"{document}2", "quick"], 1):
+        runner.queue.add(number, job_of(prompt, budgets=(2,)))
+    order = []
+    while runner.has_work():
+        runner.step()
+        order += [delivery.job_id for delivery in runner.collect() if delivery.reply]
+    runner.close()
+    assert order == [3, 1, 2, 0]

@@ -77,7 +77,7 @@ def test_the_recommendation_comes_first_and_leads_to_its_suite(tmp_path, open_pa
     page = open_page(tmp_path)
     policy = summary.suites[2].recommendation.policy
     first = page.locator("main > section").first
-    assert f"The best bet is {policy}." in first.inner_text()
+    assert f"Think for up to 1,024 tokens ({policy})." in first.inner_text()
     assert "skipped: no data" in first.inner_text()
     first.get_by_role("link", name="sums").click()
     shown = page.locator(".suite:visible")

@@ -35,7 +35,7 @@ def test_a_total_limit_inside_the_thought_leaves_no_answer(serve, engine, sweep,
     job = job_of(prompt="think 30", budgets=(0, "unlimited"), total_limit=4)
     got = sweep(engine(serve(Chat, shows=shows)), job)
     assert figures(got[0, "unlimited"]) == ("", "cut_off", 4, 4, ())
-    assert figures(got[0, 0]) == ("saw 0", "stop", 6, 0, ())
+    assert figures(got[0, 0]) == ("saw", "cut_off", 4, 0, ())
 
 
 def test_a_hidden_thought_is_counted_if_the_server_counts_it(serve, engine, sweep):

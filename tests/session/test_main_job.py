@@ -20,7 +20,7 @@ def test_the_main_job_records_each_task_and_prints_the_replays(project):
     assert {budget for _, budget, _ in run.records} == {0, 1024}
     assert len(run.lines) == len(run.records) >= 80
     assert all(record["simulated"] and record["joules"] > 0 for record in run.records.values())
-    for words in ("SIMULATED", "escalate:0,1024", "not deployable", "unsolved", "mbpp skipped"):
+    for words in ("SIMULATED", "escalate:0,1024", "not deployable", "unsolved", "why): gsm8k"):
         assert words in run.output
     row = next(row for row in run.summary["policies"] if row["policy"] == "fixed:1024")
     passes = [record["hidden_pass"] for key, record in run.records.items() if key[1] == 1024]

@@ -15,7 +15,7 @@ from pytest_thinkbudget.reports.page.charts.catalogue import Chart, save_charts,
 from pytest_thinkbudget.reports.page.grid import build_grid
 from pytest_thinkbudget.reports.page.rendering import render
 from pytest_thinkbudget.reports.page.settings import setting_groups
-from pytest_thinkbudget.reports.snippets import deployment
+from pytest_thinkbudget.reports.snippets import deployment, server_flags
 
 _SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "probes.js", "grid.js")
 
@@ -53,6 +53,7 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
         tables=tables,
         advise=advise,
         deployment=deployment,
+        server_flags=server_flags,
     )
     return str(page)
 

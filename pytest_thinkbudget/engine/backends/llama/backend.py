@@ -5,7 +5,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import llama_cpp as lib
@@ -24,6 +24,8 @@ from pytest_thinkbudget.engine.template import ChatTemplate
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 DEFAULT_PARALLEL = 32
+# A CPU reads a long prompt in pieces this short while others wait, and takes turns with them.
+POLITE_TOKENS = 64
 
 
 @dataclass(slots=True)
@@ -78,6 +80,8 @@ class LlamaBackend:
         self._close_cache()
         wanted = self._settings.parallel or DEFAULT_PARALLEL
         capacity = fit(self._model.shape(), sequence_tokens, wanted, self._model.free_bytes())
+        longest = min(capacity.sequence_tokens, self.context_tokens)
+        capacity = replace(capacity, sequence_tokens=longest)
         self._reserved = Cache(self._model, capacity, self._settings.threads or _physical_cores())
         return capacity
 
@@ -99,12 +103,15 @@ class LlamaBackend:
         for (sequence, run), logits in zip(sampling, self._logits(len(sampling)), strict=True):
             self._sample(sequence, run, logits)
         for sequence, _, _ in step.work:
-            run = self._runs[sequence]
+            run = self._runs.pop(sequence)
             is_full = len(run.output.tokens) == run.stretch.max_tokens
             stretch, last = run.stretch, run.output.tokens[-1:]
             is_closed = last and stretch.ends_at(self._cache.length(sequence) + 1, last[0])
             if run.output.ended or is_closed or (is_full and (run.output.tokens or not run.unfed)):
-                step.done.append((sequence, self._runs.pop(sequence).output))
+                step.done.append((sequence, run.output))
+            else:
+                step.going.append((sequence, run.output))
+                self._runs[sequence] = run  # behind those that waited
         return step
 
     def settle(self) -> None:
@@ -129,8 +136,9 @@ class LlamaBackend:
     def _fill_batch(self, step: Step) -> list[tuple[int, _Run]]:
         """Returns the runs to sample for.
 
-        A batch holds feeds of one length, longest first. Only then does llama.cpp let each
-        sequence attend to its own cells alone; in a mixed batch each looks through them all.
+        A batch holds feeds of one length, that of the run which has waited longest. Only then does
+        llama.cpp let each sequence attend to its own cells alone; in a mixed batch each looks
+        through them all.
         """
         batch = self._batch
         tokens, positions, sequences, wants_logits = (
@@ -140,10 +148,10 @@ class LlamaBackend:
             batch.logits,
         )
         sequence_counts = batch.n_seq_id
-        length, row = max(min(len(run.unfed), BATCH_TOKENS) for run in self._runs.values()), 0
+        length, row = self._feed_length(next(iter(self._runs.values()))), 0
         sampling = []
         for sequence, run in self._runs.items():
-            if len(run.unfed) < length or row + length > BATCH_TOKENS:
+            if self._feed_length(run) != length or row + length > BATCH_TOKENS:
                 continue
             feed, run.unfed = run.unfed[:length], run.unfed[length:]
             for position, token in enumerate(feed, self._cache.length(sequence)):
@@ -159,6 +167,11 @@ class LlamaBackend:
             step.work.append((sequence, len(feed) - samples, int(samples)))
         batch.n_tokens = row
         return sampling
+
+    def _feed_length(self, run: _Run) -> int:
+        is_long = len(run.stretch.feed) > BATCH_TOKENS
+        is_polite = is_long and len(self._runs) > 1 and not self._model.uses_gpu
+        return min(len(run.unfed), POLITE_TOKENS if is_polite else BATCH_TOKENS)
 
     def _logits(self, rows: int) -> Logits:
         """A row for each token that asked for one, in the batch's order."""

@@ -32,11 +32,14 @@ class Shape:
 
 
 def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
-    """As many as `wanted` in flight, each with room for its longest reply, or as many as fit."""
+    """As many as `wanted` in flight, each with room for its longest reply, or as many as fit.
+
+    Memory to spare makes them longer. That costs nothing, since the cache grows as it is used.
+    """
     each = shape.cache_bytes(tokens) + shape.cache_bytes(int(tokens * COPIED_SHARE))
     room = max(free_bytes - HEADROOM_BYTES, free_bytes // 3) // each
-    room = min(room, MOST_SEQUENCES)
-    parallel = min(wanted, max(2 * (room - 1) // 3, room > 1))
+    most = min(room, MOST_SEQUENCES)
+    parallel = min(wanted, max(2 * (most - 1) // 3, most > 1))
     need = f"{tokens} tokens take {each / GIB:.2f} GiB a sequence, and {free_bytes / GIB:.1f} GiB"
     if parallel < 1:
         raise ThinkBudgetError(
@@ -50,5 +53,7 @@ def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
             f"Pass --think-parallel {parallel} to repeat this run exactly."
         )
     # Thoughts that start together reach a budget together, and would queue for a lone spare.
-    sequences = min(room, parallel + (parallel + 1) // 2 + _FOR_SHARED_STARTS)
-    return Capacity(parallel, sequences, tokens, sequences - parallel - 1, note)
+    sequences = min(most, parallel + (parallel + 1) // 2 + _FOR_SHARED_STARTS)
+    return Capacity(
+        parallel, sequences, tokens * (room // sequences), sequences - parallel - 1, note
+    )

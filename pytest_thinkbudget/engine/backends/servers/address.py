@@ -38,9 +38,9 @@ def parse_urls(text: str) -> list[str]:
 
 
 def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
+    host = None
     try:
-        address = ipaddress.ip_address(host)
+        address = ipaddress.ip_address(host := urlsplit(url).hostname or "")
     except ValueError:
         return host == "localhost"
     return address.is_loopback or address.is_unspecified  # servers print 0.0.0.0 as their address

@@ -88,7 +88,7 @@ class ChatEndpoint:
         limit = self._settings.answer_limit
         if thinking:
             limit += self._settings.thought_limit
-            limit = min(limit, job.total_limit or limit)
+        limit = min(limit, job.total_limit or limit)
         stream, usage = await self.server.retry(lambda: self._request(job, limit, thinking))
         parted = self._part(stream, thinking)
         has_thought = bool(parted.thought.strip()) or stream.hides_thought

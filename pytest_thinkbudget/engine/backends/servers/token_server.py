@@ -121,6 +121,7 @@ class TokenServer:
                 step.done.append((sequence, run.output))
         for sequence, _ in step.done:
             del self._runs[sequence]
+        step.going = [(sequence, run.output) for sequence, run in self._runs.items()]
         return step
 
     def _take(self, sequence: int, piece: Completion) -> None:

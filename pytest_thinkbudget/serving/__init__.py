@@ -1,0 +1,1 @@
+"""An OpenAI-style endpoint over a Thinker. Needs the [serve] extra."""

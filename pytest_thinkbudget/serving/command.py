@@ -1,0 +1,150 @@
+"""Starts the endpoint: checks what the operator gave, loads the model, and listens."""
+
+import argparse
+import inspect
+import ipaddress
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+
+from pytest_thinkbudget.conversations import Conversation, as_dicts
+from pytest_thinkbudget.engine.settings import MACHINE_SETTINGS
+from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
+from pytest_thinkbudget.live.measured import Measured
+from pytest_thinkbudget.live.thinker import Thinker
+from pytest_thinkbudget.records.shards import model_difference
+from pytest_thinkbudget.serving.app import KEY_VARIABLE, Terms, make_app
+from pytest_thinkbudget.tasks.task import Check, Task
+from pytest_thinkbudget.user_files import run_file
+
+
+def serve(options: argparse.Namespace, say: Callable[[str], None]) -> None:
+    terms = Terms(
+        key=_key(),
+        max_requests=options.max_requests,
+        check=_load_check(options.check) if options.check else None,
+        kind=options.kind,
+        any_model=options.any_model,
+    )
+    if terms.max_requests < 1:
+        raise ThinkBudgetError("--max-requests must be 1 or more.")
+    given = {name: x for name in MACHINE_SETTINGS if (x := getattr(options, name)) is not None}
+    with (
+        _bound(options.host, options.port, terms.key) as listener,
+        Thinker.from_run(
+            options.run,
+            options.suite,
+            policy=options.policy,
+            model=options.model,
+            any_model=options.any_model,
+            meter="none",  # A reply would wait for its next tick.
+            **given,
+        ) as thinker,
+    ):
+        needs = _needs(thinker.measured, terms)
+        config = uvicorn.Config(make_app(thinker, terms), log_level="warning", lifespan="off")
+        logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns of each client that left.
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again once its requests have ended, and this is a clean end.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        listener.listen(config.backlog)
+        host, port = listener.getsockname()[:2]
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+        for line in (*_caveats(thinker), *needs):
+            say(line)
+        say(f"Serving {thinker.model.name} with {thinker.measured.spec} at {url}")
+        server.run([listener])
+
+
+def _key() -> str | None:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ThinkBudgetError(f"{KEY_VARIABLE} must be one line of ASCII, as a header is.")
+    return key or None
+
+
+def _bound(host: str, port: int, key: str | None) -> socket.socket:
+    """It does not listen yet, so nobody waits on it while the model loads."""
+    try:
+        if not 0 <= port < 2**16:
+            raise OSError("there is no such port")
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)[
+            0
+        ]
+        if not (key or ipaddress.ip_address(address[0]).is_loopback):
+            raise ThinkBudgetError(
+                f"Other machines could reach {host}. Put a key in {KEY_VARIABLE}, or leave out "
+                "--host."
+            )
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise ThinkBudgetError(
+            f"Cannot listen on {host}, port {port}: {error}. Give another --host or --port."
+        ) from None
+    return listener
+
+
+def _load_check(place: str) -> Callable[[Conversation], Check]:
+    file, _, name = place.rpartition(":")
+    function = run_file(Path(file or place), "Give --check as FILE.py:FUNCTION.").get(name)
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise ThinkBudgetError(f"--check: {file} has no plain function named {name!r}.")
+    wants_messages = "messages" in inspect.signature(function).parameters
+    try:
+        inspect.signature(function).bind("", **{"messages": []} if wants_messages else {})
+    except TypeError:
+        raise ThinkBudgetError(
+            f"--check: define it as {name}(answer), or as {name}(answer, messages)."
+        ) from None
+
+    def of_prompt(prompt: Conversation) -> Check:
+        def check(answer: str) -> object:
+            return function(answer, messages=as_dicts(prompt))
+
+        check.__name__ = name
+        return check if wants_messages else function
+
+    return of_prompt
+
+
+def _needs(measured: Measured, terms: Terms) -> list[str]:
+    """What each request must bring. Raises if no request could be answered."""
+    policy, needs = measured.policy, []
+    kinds = [terms.kind] if terms.kind else measured.kinds if policy.reads_answers else []
+    schemas_fit = not kinds or "json" in kinds
+    if policy.reads_answers and len(kinds) != 1:
+        needs.append("Each request must name the `kind` of its answer, since --kind does not.")
+    if measured.needs_check and not terms.check and schemas_fit:
+        return [
+            *needs,
+            f"{measured.spec} goes by a check, and there is no --check. Each request must bring "
+            "a schema, in `response_format`.",
+        ]
+    if len(kinds) == 1:
+        check = terms.check(()) if terms.check and kinds != ["code"] else None
+        choices = ("yes", "no") if kinds[0] == "choice" else ()
+        try:
+            measured.check_fits(
+                Task(id=0, prompt="?", kind=kinds[0], visible=check, choices=choices)
+            )
+        except PromptError as error:
+            raise ThinkBudgetError(f"No request could be answered. {error}") from None
+    return needs
+
+
+def _caveats(thinker: Thinker) -> list[str]:
+    measured, lines = thinker.measured, []
+    if thinker.model.simulated:
+        lines.append("SIMULATED: these are the stub's replies, and no real model's.")
+    if measured.info and model_difference(measured.info.model, thinker.model):
+        lines.append(f"The run measured {measured.info.model.name}, and not this model.")
+    if measured.obstacle:
+        lines.append(f"The run has no figures for {measured.spec}: {measured.obstacle}.")
+    return lines

@@ -1,0 +1,135 @@
+"""Reads a chat request. A parameter is honoured, or changes nothing, or is refused."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from pytest_thinkbudget.conversations import Conversation, Message, checked_conversation
+from pytest_thinkbudget.engine.settings import Sampling
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.live.thinker import Options
+from pytest_thinkbudget.tasks.task import Kind
+
+MAX_SCHEMA_CHARACTERS = 100_000
+
+# These say something of the caller, and nothing of the reply.
+_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls")
+_NEUTRAL: dict[str, tuple[object, ...]] = {
+    **dict.fromkeys(("frequency_penalty", "presence_penalty", "min_p", "top_logprobs"), (0,)),
+    **dict.fromkeys(("n", "repetition_penalty", "repeat_penalty"), (1,)),
+    **dict.fromkeys(("logprobs", "store"), (False,)),
+    **dict.fromkeys(("stop", "tools", "functions"), ([],)),
+    "logit_bias": ({},),
+    "tool_choice": ("none", "auto"),
+    "modalities": (["text"],),
+    "service_tier": ("auto", "default"),
+}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.param = status, code, param
+
+
+class _Text(msgspec.Struct):
+    type: Literal["text"]
+    text: str
+
+
+class _Message(msgspec.Struct):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[_Text]
+    name: None = None  # No template here would be told of these.
+    tool_calls: tuple[()] | None = None
+
+
+class _Schema(msgspec.Struct):
+    schema: dict[str, Any]
+
+
+class _Format(msgspec.Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: _Schema | None = None
+    schema: None = None  # where some servers take one; passed over, it would test nothing
+
+
+class _StreamOptions(msgspec.Struct):
+    include_usage: bool | None = None
+
+
+class _Body(msgspec.Struct):
+    messages: list[_Message]
+    model: str | None = None
+    stream: bool = False
+    stream_options: _StreamOptions | None = None
+    response_format: _Format | None = None
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    seed: int | None = None
+    kind: Kind | None = None
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    prompt: Conversation
+    model: str | None
+    options: Options
+    streams: bool
+    wants_usage: bool
+
+
+def read_request(data: bytes, sampling: Sampling) -> ChatRequest:
+    try:
+        fields = msgspec.json.decode(data, type=dict[str, Any])
+        fields = {name: value for name, value in fields.items() if value is not None}
+        for name in sorted(fields.keys() - {*_Body.__struct_fields__, *_LABELS}):
+            _check_harmless(name, fields[name], sampling)
+        body = msgspec.convert(fields, _Body)
+        prompt = checked_conversation([_message(each) for each in body.messages])
+        schema = _schema(body.response_format)
+    except (msgspec.DecodeError, ValueError, RecursionError, ThinkBudgetError) as error:
+        message = f"The request cannot be used: {str(error)[:400]}"
+        raise ApiError(400, "invalid_request", message) from None
+    limits = [each for each in (body.max_tokens, body.max_completion_tokens) if each is not None]
+    return ChatRequest(
+        prompt,
+        body.model,
+        Options(
+            kind=body.kind, schema=schema, max_tokens=min(limits, default=None), seed=body.seed
+        ),
+        body.stream,
+        bool(body.stream_options and body.stream_options.include_usage),
+    )
+
+
+def _check_harmless(name: str, value: object, sampling: Sampling) -> None:
+    if name in Sampling._fields:
+        measured = getattr(sampling, name)
+        is_idle = sampling.temperature == 0 and name != "temperature"  # greedy whatever it is
+        if value != measured and not is_idle:
+            message = f"The policy was measured with {name} {measured:g}. Give that, or none."
+            raise ApiError(400, "unsupported_value", message, name)
+    elif value not in _NEUTRAL.get(name, ()):
+        message = f"{name[:60]!r} cannot be honoured: replies are made as the run measured them."
+        raise ApiError(400, "unsupported_parameter", f"{message} Leave it out.", name[:60])
+
+
+def _message(given: _Message) -> Message:
+    content = given.content
+    text = content if isinstance(content, str) else "\n".join(part.text for part in content)
+    return Message("system" if given.role == "developer" else given.role, text)
+
+
+def _schema(wanted: _Format | None) -> str | None:
+    if wanted is None or wanted.type == "text":
+        return None
+    if wanted.type == "json_object":
+        return '{"type": "object"}'
+    if wanted.json_schema is None:
+        raise ValueError("`response_format` lacks its `json_schema`.")
+    if len(text := json.dumps(wanted.json_schema.schema)) > MAX_SCHEMA_CHARACTERS:
+        raise ValueError(f"a schema is limited to {MAX_SCHEMA_CHARACTERS:,} characters.")
+    return text

@@ -20,7 +20,7 @@ from pytest_thinkbudget.reports.wording import (
 )
 
 COST_TABLE_COSTS = ("dollars", "seconds", "latency")  # those of its columns that need explaining
-MOST_NARROW_COLUMNS = 8
+MOST_NARROW_COLUMNS = 9
 MOST_TAGS = 200  # in a file's table
 _VERDICT_SIGNS = {"better": "+", "worse": "-", "indistinguishable": "="}
 

@@ -197,3 +197,23 @@ def test_the_size_of_a_hybrid_is_read_from_its_file(tiny_model):
     # One attention layer of four, with 2 heads of 32 for keys and values, in 4 bytes.
     assert shape.cache_bytes(101) - shape.cache_bytes(100) == 2 * 64 * 4
     assert shape.cache_bytes(0) >= 3 * 64 * 16 * 4
+
+
+@ARCHITECTURES
+def test_rows_in_groups_of_four_change_no_reply(tiny_model, architecture, monkeypatch):
+    import llama_cpp
+
+    settings = {"model": str(tiny_model(architecture)), **GREEDY}
+    jobs = [job_of(prompt, budgets=(0, 5, 20)) for prompt in PROMPTS]
+    usual, rows, decode = answer_all(jobs, **settings), set(), llama_cpp.llama_decode
+    monkeypatch.setattr(
+        llama_cpp, "llama_decode", lambda c, b: rows.add(b.n_tokens) or decode(c, b)
+    )
+    runner = open_runner(Settings(**settings))
+    runner._backend._model.rows_per_group = 4
+    grouped = drain(runner, jobs)
+    runner.close()
+    assert {key: (r.thought, r.answer) for key, r in grouped.items()} == {
+        key: (r.thought, r.answer) for key, r in usual.items()
+    }
+    assert {count % 4 for count in rows if count > 3} == {0}

@@ -134,12 +134,7 @@ class LlamaBackend:
         self._reserved = None
 
     def _fill_batch(self, step: Step) -> list[tuple[int, _Run]]:
-        """Returns the runs to sample for.
-
-        A batch holds feeds of one length, that of the run which has waited longest. Only then does
-        llama.cpp let each sequence attend to its own cells alone; in a mixed batch each looks
-        through them all.
-        """
+        """Returns the runs to sample for."""
         batch = self._batch
         tokens, positions, sequences, wants_logits = (
             batch.token,
@@ -148,11 +143,9 @@ class LlamaBackend:
             batch.logits,
         )
         sequence_counts = batch.n_seq_id
-        length, row = self._feed_length(next(iter(self._runs.values()))), 0
+        (length, chosen), row = self._next_feeds(), 0
         sampling = []
-        for sequence, run in self._runs.items():
-            if self._feed_length(run) != length or row + length > BATCH_TOKENS:
-                continue
+        for sequence, run in chosen:
             feed, run.unfed = run.unfed[:length], run.unfed[length:]
             for position, token in enumerate(feed, self._cache.length(sequence)):
                 tokens[row], positions[row], wants_logits[row] = token, position, False
@@ -168,10 +161,26 @@ class LlamaBackend:
         batch.n_tokens = row
         return sampling
 
+    def _next_feeds(self) -> tuple[int, list[tuple[int, _Run]]]:
+        """A batch holds feeds of one length, that of the run which has waited longest.
+
+        Only then does llama.cpp let each sequence attend to its own cells alone; in a mixed batch
+        each looks through them all.
+        """
+        length = self._feed_length(next(iter(self._runs.values())))
+        alike = [each for each in self._runs.items() if self._feed_length(each[1]) == length]
+        most = BATCH_TOKENS // length if length > 1 else self._whole_groups(len(alike))
+        return length, alike[: most or None]
+
     def _feed_length(self, run: _Run) -> int:
+        """What is left over goes a token at a time, beside the tokens being generated."""
         is_long = len(run.stretch.feed) > BATCH_TOKENS
         is_polite = is_long and len(self._runs) > 1 and not self._model.uses_gpu
-        return min(len(run.unfed), POLITE_TOKENS if is_polite else BATCH_TOKENS)
+        most = min(len(run.unfed), POLITE_TOKENS if is_polite else BATCH_TOKENS)
+        return self._whole_groups(most) or 1
+
+    def _whole_groups(self, rows: int) -> int:
+        return rows - rows % self._model.rows_per_group
 
     def _logits(self, rows: int) -> Logits:
         """A row for each token that asked for one, in the batch's order."""

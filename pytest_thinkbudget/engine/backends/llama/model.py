@@ -50,9 +50,11 @@ class Model:
         self.vocabulary_size = lib.llama_vocab_n_tokens(vocabulary)
         self.context_tokens = lib.llama_model_n_ctx_train(pointer)
         self.uses_gpu = gpu_layers != 0 and bool(free_bytes_by_gpu())
-        self.is_full_precision = lib.llama_model_size(pointer) >= 4 * lib.llama_model_n_params(
-            pointer
-        )
+        weight_bits = 8 * lib.llama_model_size(pointer) / lib.llama_model_n_params(pointer)
+        self.is_full_precision = weight_bits >= 32
+        # A CPU multiplies four-bit weights by four rows at once, and by each row left over alone.
+        # Seven rows then take half as long again as eight.
+        self.rows_per_group = 4 if weight_bits < 6 and not self.uses_gpu else 1
         self.bos, self.eos = lib.llama_vocab_bos(vocabulary), lib.llama_vocab_eos(vocabulary)
         self.wants_bos = lib.llama_vocab_get_add_bos(vocabulary)
         self.ends_turn = cache(lambda token: lib.llama_vocab_is_eog(vocabulary, token))

@@ -34,11 +34,13 @@ def open_page(browser):
     """Opens a folder's report.html offline. Any error, alert or request fails the test."""
     pages, troubles = [], []
 
-    def open_page(folder, **options):
-        page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True, **options)
+    def open_page(folder, width=1280, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
         pages.append(page)
         address = (folder / "report.html").as_uri()
-        page.on("request", lambda asked: asked.url == address or troubles.append(asked.url))
+        page.on(
+            "request", lambda asked: asked.url.startswith(address) or troubles.append(asked.url)
+        )
         page.on("console", lambda message: troubles.append(message.text))
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from itertools import combinations
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -12,9 +12,9 @@ from page_runs import sweep, write_report, write_run
 
 from pytest_thinkbudget.reports.page.charts.axes import linear_axis, log_axis
 from pytest_thinkbudget.reports.page.charts.lettering import cells, fold
-from pytest_thinkbudget.reports.page.charts.placing import Board
 
 KINDS = ["accuracy-against-cost", "accuracy", "false-visible-commit", "joules-per-correct"]
+KINDS += ["energy-multiple"]
 
 
 def chart(folder, kind, suite="sums"):
@@ -114,12 +114,12 @@ def test_points_read_against_their_axes_give_the_summary(tmp_path):
     svg = chart(tmp_path, "accuracy-against-cost")
     across = ticks(svg, "x", lambda text: text.get("text-anchor") is None)
     upright = ticks(
-        svg, "y", lambda text: text.get("text-anchor") == "end" and text.get("x") == "56"
+        svg, "y", lambda text: text.get("text-anchor") == "end" and text.get("x") == "50"
     )
     frontier = set()
     for dot in svg.findall(".//*[@class='dot']"):
         row = summary.row("sums", dot.find("{*}title").text.partition(": ")[0])
-        x, y = re.findall(r"[0-9.]+", dot.find("{*}path").get("transform"))
+        x, y = re.findall(r"[0-9.]+", dot.find("{*}path").get("transform"))[:2]
         assert math.exp(read_off(across, float(x), math.log)) == pytest.approx(row.tokens, 0.002)
         assert read_off(upright, float(y) + 4) == pytest.approx(100 * row.accuracy, abs=0.1)
         assert (dot.find("{*}path").get("fill") == "#fff") == (not row.deployable)
@@ -128,11 +128,20 @@ def test_points_read_against_their_axes_give_the_summary(tmp_path):
     assert set(svg.find("{*}polyline").get("points").split()) == frontier
 
 
+def test_the_energy_multiple_and_the_best_fixed_budget_are_shown(tmp_path):
+    summary = write_report(write_run(tmp_path, sweep()), margin_points=40)
+    off, best = (summary.row("sums", spec) for spec in ("fixed:0", "fixed:1024"))
+    multiple = (best.joules / best.accuracy) / (off.joules / off.accuracy)
+    assert f"fixed:1024 x{multiple:.1f}" in words(chart(tmp_path, "energy-multiple"))
+    for kind in KINDS:
+        assert "best fixed budget" in words(chart(tmp_path, kind))
+
+
 def test_any_suite_name_gives_a_safe_file_of_its_own(tmp_path):
     suites = ["../up", "Up", "up", "u/p", "all", "数学", "\x1b[2J\uffff", "x" * 300, "x" * 301]
     folder = write_run(tmp_path / "run", [r for name in suites for r in sweep(name, tasks=2)])
     write_report(folder)
-    assert len({name.lower() for name in names(folder)}) == len(KINDS) * (len(suites) + 1)
+    assert len({name.lower() for name in names(folder) if ".accuracy." in name}) == len(suites) + 1
     assert sorted(tmp_path.rglob("*.svg")) == sorted((folder / "charts").iterdir())
     for name in names(folder):
         assert re.fullmatch(r"[a-z0-9_][a-z0-9_.-]{1,110}", name)
@@ -144,21 +153,6 @@ def test_writing_again_removes_stale_charts_and_nothing_else(tmp_path):
     (tmp_path / "charts" / "mine.accuracy.svg").write_text("<svg/>")
     write_report(write_run(tmp_path, sweep("new")))
     assert names(tmp_path) == {"mine.accuracy.svg", *(f"new.{kind}.svg" for kind in KINDS)}
-
-
-@given(
-    st.lists(st.tuples(st.floats(300, 340), st.floats(0, 40), st.integers(10, 200)), max_size=25)
-)
-def test_placed_labels_keep_off_each_other_and_the_markers(points):
-    board = Board(0, 0, 1000, 380)
-    for x, y, _ in points:
-        board.add_marker((x, y))
-    places = [(board.place_anywhere((x, y), width), width) for x, y, width in points]
-    boxes = [(at.left, at.middle - 8, at.left + width, at.middle + 8) for at, width in places]
-    for a, b in combinations(boxes, 2):
-        assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]
-    for left, top, right, bottom in boxes:
-        assert not any(left < x < right and top < y < bottom for x, y, _ in points)
 
 
 @given(st.text(), st.integers(4, 40))
@@ -175,4 +169,5 @@ def test_axes_hold_their_values_and_have_distinct_ticks(low, ratio):
     for axis in (linear_axis(0, high, 0, 1000, steps=10), log_axis(low, high, 0, 1000)):
         assert axis.low <= low < high <= axis.high * (1 + 1e-9)
         labels = [text for _, text in axis.marks()]
-        assert 2 <= len(set(labels)) == len(labels) <= 16
+        assert 2 <= len(set(labels)) == len(labels)
+        assert all(right - left > 45 for (left, _), (right, _) in pairwise(axis.marks()))

@@ -140,8 +140,19 @@ def test_samples_are_counted_and_each_can_be_read(tmp_path, open_page):
     page = open_page(tmp_path)
     assert page.inner_text("#grid button b") == "2/3"
     dialog = open_cell(page, "t", "off")
-    dialog.get_by_label("Sample").select_option(label="1: unsolved")
     assert dialog.locator(".answer").inner_text() == "try 1"
+    dialog.get_by_label("Sample").select_option(label="2: solved")
+    assert dialog.locator(".answer").inner_text() == "try 2"
+
+
+def test_false_passes_among_samples_are_marked_counted_and_opened_first(tmp_path, open_page):
+    records = [
+        record("t", 0, n == 0, sample=n, visible_pass=n != 1, answer=f"try {n}") for n in range(4)
+    ]
+    write_report(write_run(tmp_path, records, samples=4))
+    page = open_page(tmp_path)
+    assert page.inner_text("#grid button.falsePass b") == "1/4 !2"
+    assert open_cell(page, "t", "off").locator(".answer").inner_text() == "try 2"
 
 
 def test_filters(tmp_path, open_page):
@@ -165,7 +176,12 @@ def test_filters(tmp_path, open_page):
         page.select_option("#filter-kind", kind)
         assert shown_tasks(page) == expected
     page.select_option("#filter-suite", "sums")
-    for words, expected in {"apples": ["easy"], "HU": ["hurt"], "hard": []}.items():
+    for words, expected in {
+        "apples": ["easy"],
+        "sums  hurt": ["hurt"],
+        "HU": ["hurt"],
+        "hard": [],
+    }.items():
         page.fill("#filter-text", words)
         assert shown_tasks(page) == expected
     assert page.inner_text("#grid-count") == "No task matches."

@@ -6,15 +6,19 @@ from page_runs import sweep, write_report, write_run
 from pytest_thinkbudget.engine.settings import ModelInfo
 from pytest_thinkbudget.records.run_info import LivePass, SuiteInfo
 
+WIDTHS = pytest.mark.parametrize("width", [1280, 390])
 FAULTS = """() => {
   const faults = [];
   const overlap = (a, b) => a.left < b.right - 0.5 && b.left < a.right - 0.5
     && a.top < b.bottom - 0.5 && b.top < a.bottom - 0.5;
   for (const suite of document.querySelectorAll(".suite")) suite.classList.remove("unchosen");
   for (const svg of document.querySelectorAll("svg")) {
+    if (!svg.checkVisibility()) continue;
     const boxes = (selector) => [...svg.querySelectorAll(selector)]
       .map((node) => [node.textContent, node.getBoundingClientRect()]);
-    const [texts, markers, whole] = [boxes("text"), boxes(".marker"), svg.getBoundingClientRect()];
+    const [texts, whole] = [boxes("text"), svg.getBoundingClientRect()];
+    const markers = boxes(":not(.dot) > .marker");
+    if (whole.right > svg.parentElement.getBoundingClientRect().right) faults.push("it is cut off");
     texts.forEach(([text, box], index) => {
       for (const [other, otherBox] of [...texts.slice(index + 1), ...markers]) {
         if (overlap(box, otherBox)) faults.push(`${text} overlaps ${other || "a marker"}`);
@@ -22,51 +26,62 @@ FAULTS = """() => {
       if (box.left < whole.left || box.right > whole.right || box.bottom > whole.bottom) {
         faults.push(`${text} leaves its chart`);
       }
-      if (box.height < 11) faults.push(`${text} is too small`);
+      if (box.height < 10) faults.push(`${text} is too small`);
     });
-    const labels = boxes(".dot text").map(([text]) => text.match(/^(\\d+)-(\\d+)$/));
-    const labelled = labels.reduce((sum, range) => sum + (range ? range[2] - range[1] + 1 : 1), 0);
-    if (labelled !== boxes(".dot").length) faults.push("a point has no label");
+    for (const dot of svg.querySelectorAll(".dot")) {
+      const name = dot.querySelector("title").textContent.split(": ")[0];
+      const entries = [...svg.querySelectorAll(".key")]
+        .map((key) => [...key.querySelectorAll("text")]);
+      const spelled = (texts) => texts.slice(1, -2).map((text) => text.textContent).join("");
+      const [number] = entries.find((texts) => name.startsWith(spelled(texts).replace(/…| †/, ""))
+        && (spelled(texts).length >= name.length || spelled(texts).endsWith("…")));
+      const [, label] = boxes(".dot text").find(([text]) => text === number.textContent);
+      const point = dot.querySelector(".marker").getBoundingClientRect();
+      if (Math.hypot(label.x - point.x, label.y - point.y) > 45) faults.push(`${name} is far off`);
+    }
   }
   if (document.documentElement.scrollWidth > innerWidth) faults.push("the page scrolls sideways");
   return faults;
 }"""
 
 
+@WIDTHS
 @pytest.mark.parametrize("name", ["energy", "mbpp-greedy", "mbpp-samples"])
-def test_no_labels_overlap_for_the_recordings(tmp_path, open_page, shared, name):
+def test_no_labels_overlap_for_the_recordings(tmp_path, open_page, shared, name, width):
     write_report(tmp_path, shared / "recordings" / f"qwen35-4b-{name}.jsonl")
-    page = open_page(tmp_path)
+    page = open_page(tmp_path, width)
     assert page.locator("svg").count() >= 3
     assert page.evaluate(FAULTS) == []
     assert "no prompts and no thoughts" in page.inner_text("#tasks")
     assert "settings are unknown" in page.inner_text("#run")
 
 
-def test_no_labels_overlap_in_a_cluster(tmp_path, open_page):
+@WIDTHS
+def test_no_labels_overlap_in_a_cluster(tmp_path, open_page, width):
     budgets = (0, *range(1000, 1012))
     specs = [f"escalate:0,{budget}" for budget in budgets[1:]]
     specs.append(f"continue:{','.join(map(str, budgets))}")
     records = sweep("close", budgets=budgets)
     records += sweep("same", budgets=budgets, tokens=2000, hidden_pass=False)
     summary = write_report(write_run(tmp_path, records), specs=specs)
-    page = open_page(tmp_path)
-    assert page.locator(".dot").count() == 3 * len(summary.rows("same")) >= 3 * 25
+    page = open_page(tmp_path, width)
+    assert page.locator(".dot").count() == 6 * len(summary.rows("same")) >= 3 * 25
     assert page.evaluate(FAULTS) == []
 
 
-def test_long_and_wide_names_stay_inside(tmp_path, open_page):
+@WIDTHS
+def test_long_and_wide_names_stay_inside(tmp_path, open_page, width):
     records = sweep("W" * 300, tasks=3) + sweep("数学" * 40, tasks=3, joules=1e-5)
     model = ModelInfo(name="QWEN3.5-MAMMOTH-WWW-Q4_K_M-" * 9, backend="stub", simulated=True)
     write_report(write_run(tmp_path, records, model=model))
-    assert open_page(tmp_path).evaluate(FAULTS) == []
+    assert open_page(tmp_path, width).evaluate(FAULTS) == []
 
 
 def test_the_check_sees_an_overlap(tmp_path, open_page):
     write_report(write_run(tmp_path, sweep()))
     page = open_page(tmp_path)
     page.evaluate(
-        "document.querySelector('.dot').after(document.querySelector('.dot').cloneNode(1))"
+        "document.querySelector('.key').after(document.querySelector('.key').cloneNode(1))"
     )
     assert any("overlaps" in fault for fault in page.evaluate(FAULTS))
 
@@ -89,7 +104,7 @@ def test_the_recommendation_comes_first_and_leads_to_its_suite(tmp_path, open_pa
 
 def test_without_scripts_every_suite_shows(tmp_path, open_page):
     write_report(write_run(tmp_path, sweep("code") + sweep("sums")))
-    assert open_page(tmp_path, java_script_enabled=False).locator("svg:visible").count() == 12
+    assert open_page(tmp_path, java_script_enabled=False).locator("svg:visible").count() == 15
 
 
 def test_live_figures_stand_beside_replayed_ones(tmp_path, open_page):

@@ -17,7 +17,7 @@ from pytest_thinkbudget.reports.page.rendering import render
 from pytest_thinkbudget.reports.page.settings import setting_groups
 from pytest_thinkbudget.reports.snippets import deployment, server_flags
 
-_SCRIPTS = ("elements.js", "suites.js", "saving.js", "reply.js", "probes.js", "grid.js")
+_SCRIPTS = ("elements", "address", "suites", "saving", "probes", "reply", "grid")
 
 
 def render_page(run: Run, summary: Summary) -> str:
@@ -37,7 +37,7 @@ def _charts(summary: Summary) -> dict[str, list[Chart]]:
 
 
 def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
-    script = Markup("\n").join(map(_asset, _SCRIPTS))
+    script = Markup("\n").join(_asset(f"{name}.js") for name in _SCRIPTS)
     page = render(
         "page.html",
         summary=summary,

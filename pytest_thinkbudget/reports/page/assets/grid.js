@@ -24,8 +24,8 @@ const KINDS = {
 const hasPrompts = tasks.some((task) => task.prompt);
 const hasSamples = tasks.some((task) => task.cells.some((cell) => cell.length > 1));
 const tags = [...new Set(tasks.flatMap((task) => task.tags))].sort();
-let matching = tasks;
-let firstRow = 0;
+const filters = ["suite", "tag", "kind", "text"].map((name) => byId(`filter-${name}`));
+let pageNumber, shownRows;
 
 // The whole lines that all of a suite's prompts begin with say nothing about any one task.
 const openings = new Map();
@@ -48,10 +48,13 @@ function cell(task, column) {
   const solved = replies.filter((reply) => reply.solved).length;
   const tokens = number(replies.reduce((sum, reply) => sum + reply.tokens, 0) / replies.length);
   const share = solved === replies.length ? "solved" : solved ? "mixed" : "unsolved";
-  const outcome = hasSamples ? share : replies[0].outcome;
-  const { sign, words } = hasSamples
-    ? { sign: `${solved}/${replies.length}`, words: `${solved} of ${replies.length} solved` }
-    : OUTCOMES[outcome];
+  const fooled = replies.filter((reply) => reply.outcome === "falsePass").length;
+  const outcome = !hasSamples ? replies[0].outcome : fooled ? "falsePass" : share;
+  const counted = {
+    sign: `${solved}/${replies.length}${fooled ? ` !${fooled}` : ""}`,
+    words: `${solved} of ${replies.length} solved${fooled ? `, ${fooled} only the visible test` : ""}`,
+  };
+  const { sign, words } = hasSamples ? counted : OUTCOMES[outcome];
   const button = element(
     "button",
     { className: outcome, tabIndex: -1, onclick: () => openReply(task, column) },
@@ -72,8 +75,9 @@ function row(task) {
   );
 }
 
-function showRows(first) {
-  firstRow = first;
+function showRows(matching, asked) {
+  pageNumber = Math.max(1, Math.min(asked || 1, Math.ceil(matching.length / PAGE_ROWS)));
+  const first = (pageNumber - 1) * PAGE_ROWS;
   const shown = matching.slice(first, first + PAGE_ROWS);
   grid.tBodies[0].replaceChildren(...shown.map(row));
   grid.querySelector("button")?.setAttribute("tabindex", 0);
@@ -85,15 +89,13 @@ function showRows(first) {
   byId("page-on").disabled = first + PAGE_ROWS >= matching.length;
 }
 
-function applyFilters() {
-  const suite = byId("filter-suite").value;
-  const tag = tags[byId("filter-tag").selectedIndex - 1];
-  const isInGroup = (task) => (!suite || task.suite === suite) && (tag === undefined || task.tags.includes(tag));
-  const isOfKind = KINDS[byId("filter-kind").value];
-  const words = byId("filter-text").value.trim().toLowerCase();
-  const hasWords = (task) => [task.id, task.prompt].some((text) => text.toLowerCase().includes(words));
-  matching = tasks.filter((task) => isInGroup(task) && isOfKind(task) && hasWords(task));
-  showRows(0);
+function matchingTasks() {
+  const [suite, tag, kind, text] = filters.map((filter) => filter.value);
+  const plain = (each) => each.toLowerCase().replace(/\s+/g, " ");
+  const words = plain(text.trim());
+  const isInGroup = (task) => (!suite || task.suite === suite) && (!tag || task.tags.includes(tag));
+  const hasWords = (task) => !words || plain(`${task.suite} ${task.id} ${task.prompt}`).includes(words);
+  return tasks.filter((task) => isInGroup(task) && KINDS[kind](task) && hasWords(task));
 }
 
 // The grid is one stop for the Tab key, and the arrow keys move within it.
@@ -133,18 +135,28 @@ const signs = Object.entries(OUTCOMES).flatMap(([outcome, { sign, words }]) => [
 ]);
 byId("grid-legend").append(
   ...(hasSamples
-    ? ["A cell shows how many samples were solved, and their mean tokens."]
+    ? ["A cell shows how many samples were solved, after ! how many pass only the visible test, and their mean tokens."]
     : [...signs, "The number is the reply's tokens."]),
 );
 for (const suite of new Set(tasks.map((task) => task.suite))) {
   byId("filter-suite").add(new Option(suite, suite));
 }
-for (const tag of tags) byId("filter-tag").add(new Option(tag));
+for (const tag of tags) byId("filter-tag").add(new Option(tag, tag));
 byId("filter-tag").parentElement.hidden = !tags.length;
 byId("filter-kind").append(...Object.keys(KINDS).map((kind) => new Option(kind)));
-for (const id of ["filter-suite", "filter-tag", "filter-kind", "filter-text"]) {
-  byId(id).addEventListener("input", applyFilters);
+for (const filter of filters) {
+  const replaces = filter.type === "search";
+  filter.addEventListener("input", () => go({ [filter.name]: filter.value, page: "" }, { replaces }));
 }
-byId("page-back").addEventListener("click", () => showRows(firstRow - PAGE_ROWS));
-byId("page-on").addEventListener("click", () => showRows(firstRow + PAGE_ROWS));
-applyFilters();
+byId("page-back").addEventListener("click", () => go({ page: pageNumber - 1 }));
+byId("page-on").addEventListener("click", () => go({ page: pageNumber + 1 }));
+follow((asked) => {
+  for (const filter of filters) {
+    filter.value = asked.get(filter.name) ?? "";
+    if (filter.selectedIndex < 0) filter.selectedIndex = 0;
+  }
+  // Drawing the same rows again would lose the cell that has the focus.
+  const rows = JSON.stringify([...filters.map((filter) => filter.value), asked.get("page")]);
+  if (rows !== shownRows) showRows(matchingTasks(), parseInt(asked.get("page")));
+  shownRows = rows;
+});

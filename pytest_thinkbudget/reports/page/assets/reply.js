@@ -128,9 +128,8 @@ function textParts(task, reply) {
   return [surplus, ...calls];
 }
 
-function showReply(task, column, sample) {
-  const replies = task.cells[column];
-  const reply = replies.find((each) => each.sample === sample) ?? replies[0];
+function showReply(task, reply) {
+  const replies = task.cells[reply.column];
   const { sign, words } = OUTCOMES[reply.outcome];
   const samples = byId("reply-sample");
   samples.replaceChildren(
@@ -140,7 +139,6 @@ function showReply(task, column, sample) {
     }),
   );
   samples.parentElement.hidden = task.replies.every((each) => each.sample === 0);
-  samples.onchange = () => showReply(task, column, Number(samples.value));
   const verdict = element("strong", { className: `sign ${reply.outcome}` }, `${sign} ${words}`);
   byId("reply-body").replaceChildren(
     element("p", {}, verdict, ` ${facts(reply)}`),
@@ -151,17 +149,41 @@ function showReply(task, column, sample) {
   }
 }
 
-function openReply(task, column) {
-  byId("reply-title").textContent = `${task.suite}, task ${task.id}`;
+function showBudgets(task, column) {
   const choices = task.cells.map((replies, each) => {
-    const onchange = () => showReply(task, each, Number(byId("reply-sample").value));
-    const input = element("input", { type: "radio", name: "budget", onchange });
-    input.checked = input.autofocus = each === column;
+    const input = element("input", { type: "radio", name: "budget", value: budgetName(each) });
+    input.autofocus = each === column;
     return replies.length && element("label", {}, input, ` ${budgetName(each)}`);
   });
+  byId("reply-title").textContent = `${task.suite}, task ${task.id}`;
   byId("reply-budgets").replaceChildren(...choices.filter(Boolean));
-  byId("reply").showModal();
-  showReply(task, column, 0);
 }
 
-byId("reply-close").addEventListener("click", () => byId("reply").close());
+// A cell that is not all solved is opened to see why.
+function openReply(task, column) {
+  const replies = task.cells[column];
+  const failed = replies.filter((reply) => !reply.solved);
+  const { sample } = failed.find((reply) => reply.outcome === "falsePass") ?? failed[0] ?? replies[0];
+  go({ of: task.suite, task: task.id, budget: budgetName(column), sample });
+}
+
+const replyDialog = byId("reply");
+let openTask;
+
+follow((asked) => {
+  const task = tasks.find((each) => each.suite === asked.get("of") && each.id === asked.get("task"));
+  const replies = task?.replies.filter((each) => budgetName(each.column) === asked.get("budget")) ?? [];
+  const reply = replies.find((each) => String(each.sample) === asked.get("sample")) ?? replies[0];
+  if (!reply) return replyDialog.close();
+  if (task !== openTask || !replyDialog.open) showBudgets((openTask = task), reply.column);
+  for (const input of replyDialog.querySelectorAll("input")) {
+    input.checked = input.value === asked.get("budget");
+  }
+  if (!replyDialog.open) replyDialog.showModal();
+  showReply(task, reply);
+});
+
+const closeReply = () => go({ of: "", task: "", budget: "", sample: "" }, { replaces: true });
+replyDialog.addEventListener("change", ({ target }) => go({ [target.name]: target.value }, { replaces: true }));
+replyDialog.addEventListener("cancel", closeReply);
+byId("reply-close").addEventListener("click", closeReply);

@@ -1,4 +1,4 @@
-// Saves a chart from the page itself, for a reader who was sent only this file.
+// Saves a chart from the page itself, for a reader who was sent only this file, and copies code.
 
 function svgAddress(svg) {
   return `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
@@ -21,4 +21,16 @@ for (const figure of document.querySelectorAll("figure")) {
     return element("button", { onclick, title: download }, `Save ${suffix.toUpperCase()}`);
   });
   figure.append(element("div", { className: "saving" }, ...buttons));
+}
+
+for (const code of document.querySelectorAll(".snippet")) {
+  const onclick = async () => {
+    getSelection().selectAllChildren(code);
+    // A page that is served without TLS has no clipboard.
+    await navigator.clipboard?.writeText(code.textContent.trimEnd());
+    button.textContent = navigator.clipboard ? "Copied" : "Selected";
+  };
+  const onblur = () => (button.textContent = "Copy");
+  const button = element("button", { className: "copy", onclick, onblur }, "Copy");
+  code.previousElementSibling.append(button);
 }

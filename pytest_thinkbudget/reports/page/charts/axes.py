@@ -39,9 +39,11 @@ def linear_axis(low: float, high: float, start_px: float, end_px: float, steps: 
 
 def log_axis(low: float, high: float, start_px: float, end_px: float) -> Axis:
     low, high = low / 1.15, high * 1.15
-    decades = math.log10(high / low)
-    factors = (1, 1.5, 2, 3, 5, 7) if decades < 1.5 else (1, 2, 5) if decades < 4 else (1,)
-    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)), 1 + int(decades / 12))
+    decade_px = (end_px - start_px) / math.log10(high / low)
+    factors = (1, 1.5, 2, 3, 5, 7) if decade_px > 500 else (1, 2, 5) if decade_px > 170 else (1,)
+    powers = range(
+        math.floor(math.log10(low)), math.ceil(math.log10(high)), 1 + int(70 / decade_px)
+    )
     ticks = [factor * 10.0**power for power in powers for factor in factors]
     return Axis(low, high, start_px, end_px, [tick for tick in ticks if low <= tick <= high], True)
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
@@ -19,6 +20,7 @@ _SIGNATURE = b'<svg class="thinkbudget-chart"'
 class Chart:
     file_name: str
     svg: Markup
+    phone_svg: Markup  # on the page only
     wide: bool = False
 
 
@@ -26,13 +28,15 @@ def suite_charts(summary: Summary, suite: SuiteSummary) -> list[Chart]:
     """A chart for each figure that is known."""
     rows = [row for row in summary.rows(suite.name) if row.tasks]
     stem = _file_stem(suite.name)
-    charts = []
-    if any(getattr(row, summary.cost) is not None for row in rows):
-        charts.append(Chart(f"{stem}.{_SCATTER}.svg", draw_scatter(summary, suite, rows), True))
-    for name, measure in MEASURES.items():
-        if any(getattr(row, measure.field) is not None for row in rows):
-            charts.append(Chart(f"{stem}.{name}.svg", draw_bars(summary, suite, rows, measure)))
-    return charts
+    drawings = {_SCATTER: (summary.cost, partial(draw_scatter, summary, suite, rows))} | {
+        name: (measure.field, partial(draw_bars, summary, suite, rows, measure))
+        for name, measure in MEASURES.items()
+    }
+    return [
+        Chart(f"{stem}.{name}.svg", draw(), draw(for_phone=True), wide=name == _SCATTER)
+        for name, (field, draw) in drawings.items()
+        if any(getattr(row, field) is not None for row in rows)
+    ]
 
 
 def _file_stem(suite: str) -> str:

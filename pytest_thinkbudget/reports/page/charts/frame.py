@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from markupsafe import Markup
 
@@ -12,23 +12,29 @@ from pytest_thinkbudget.reports.page.charts.lettering import CELL_PX, LINE_PX, f
 from pytest_thinkbudget.reports.page.rendering import render
 
 MARGIN_PX = 16
+PHONE_PX = 364
 _PROSE_CELL_PX = 6.5  # a generous mean for a character of 12 px sans-serif
 
-Role = Literal["recommended", "fixed", "adaptive", "baseline"]
+Role = Literal["recommended", "best_fixed", "fixed", "adaptive", "baseline"]
+ROLES = get_args(Role)  # those that matter most come first
 
 
 @dataclass(frozen=True)
 class Frame:
-    title: str
+    title: list[str]
     width: int
     source: list[str]  # the suite and the model
     warnings: list[str]
     footnotes: list[str]
 
     @property
+    def title_bottom(self) -> int:
+        return 11 + 19 * len(self.title)
+
+    @property
     def top(self) -> int:
         """Where the drawing may start."""
-        return 44 + LINE_PX * (len(self.source) + len(self.warnings))
+        return self.title_bottom + 14 + LINE_PX * (len(self.source) + len(self.warnings))
 
     def draw(self, template: str, bottom_px: float, **values: object) -> Markup:
         """`bottom_px` is where the drawing ends and the footnotes start."""
@@ -49,7 +55,20 @@ def role(row: PolicyRow, suite: SuiteSummary) -> Role:
         return "baseline"
     if row.policy == suite.recommended:
         return "recommended"
+    if row.policy == suite.best_fixed:
+        return "best_fixed"
     return "fixed" if row.kind == "fixed" else "adaptive"
+
+
+def role_words(suite: SuiteSummary) -> dict[Role, str]:
+    is_both = suite.recommended == suite.best_fixed
+    return {
+        "recommended": wording.choice_label(suite) + ", best fixed" * is_both,
+        "best_fixed": "best fixed budget",
+        "fixed": "fixed budget",
+        "adaptive": "adaptive policy",
+        "baseline": "not deployable",
+    }
 
 
 def marked_name(row: PolicyRow) -> str:
@@ -71,10 +90,7 @@ def frame(
         source.append(f"{summary.samples:,} samples a task")
     if summary.model:
         source += fold(summary.model, 100, 1)
-    footnotes = [
-        "Policies are replayed from recorded replies. Thin lines are 95% intervals.",
-        *notes,
-    ]
+    footnotes = ["Policies are replayed from recorded replies.", *notes]
     if shows_joules:
         footnotes += wording.joules_sentences(rows)
     for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
@@ -85,7 +101,7 @@ def frame(
         return [line for text in texts for line in fold(text, line_cells, 6)]
 
     return Frame(
-        title=title,
+        title=folded([title], 1.35 * _PROSE_CELL_PX),
         width=width,
         source=folded([", ".join(source)], CELL_PX),
         warnings=folded(wording.warnings(summary), _PROSE_CELL_PX),

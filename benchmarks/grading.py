@@ -21,8 +21,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from pytest_thinkbudget.cores import usable_cores
 from pytest_thinkbudget.grading.code_blocks import code_pieces
-from pytest_thinkbudget.grading.sandbox.pool import usable_cores
 from pytest_thinkbudget.tasks.benchmarks import mbpp
 
 ROOT = Path(__file__).resolve().parents[1]

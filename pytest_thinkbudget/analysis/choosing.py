@@ -163,7 +163,7 @@ def _candidates(
         pooled = pool_suites(parts, each.policies)
         found = policy_rows(each.summary, pooled, each.policies, known_settings(each.run.info))
         partly = []
-        for row in (row for row in found if row.deployable and not row.caveat):
+        for row in (row for row in found if row.may_be_recommended):
             if row.tasks:
                 own = pooled.outcomes[row.policy]
                 row.policy = f"{letter} {row.policy}"

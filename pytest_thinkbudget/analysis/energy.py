@@ -6,11 +6,10 @@ from statistics import fmean
 
 from pytest_thinkbudget.analysis.rows import ratio
 from pytest_thinkbudget.analysis.summary import LiveRow
-from pytest_thinkbudget.energy.figures import Basis
+from pytest_thinkbudget.energy.figures import Basis, least_direct, total_if_known
 from pytest_thinkbudget.records.record import Record
 from pytest_thinkbudget.records.run_info import LivePass
 
-# The least direct comes first, and names a mixture.
 _BASIS_WORDS: dict[Basis, str] = {
     "simulated": "SIMULATED",
     "estimated": "estimated",
@@ -23,11 +22,6 @@ def basis_label(basis: Basis | None, batch: float | None = None) -> str:
     if basis == "shared" and batch:
         return f"shared out over batches of {batch:.1f}"
     return _BASIS_WORDS[basis] if basis else "as recorded"
-
-
-def least_direct(bases: Iterable[Basis | None]) -> Basis | None:
-    found = set(bases)
-    return next((basis for basis in _BASIS_WORDS if basis in found), None)
 
 
 def joules_source(records: Sequence[Record]) -> tuple[Basis | None, float | None]:
@@ -80,8 +74,7 @@ def _live_row(passes: list[LivePass]) -> LiveRow:
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known and len(known) == len(values) else None
+    return ratio(total_if_known(values), len(values))
 
 
 def _spread(values: Sequence[float]) -> float | None:

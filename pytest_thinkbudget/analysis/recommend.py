@@ -19,7 +19,7 @@ def recommend(
     rows: list[PolicyRow], outcomes: dict[str, Outcomes], summary: Summary
 ) -> Recommendation:
     cost, samples = summary.cost, summary.samples
-    rows = [row for row in rows if row.tasks and row.deployable and not row.caveat]
+    rows = [row for row in rows if row.tasks and row.may_be_recommended]
     unpriced = [row.policy for row in rows if getattr(row, cost) is None]
     specs = [row.policy for row in rows if row.policy not in unpriced]
     unknown = f"The cost in {cost} is not known for {', '.join(unpriced[:4])}"
@@ -82,7 +82,7 @@ def best_sure(rows: list[PolicyRow], recommended: str | None, summary: Summary) 
         return None
     if any(row.policy == recommended for row in sure):
         return recommended
-    best = max(row.accuracy or 0.0 for row in rows if row.deployable and not row.caveat)
+    best = max(row.accuracy or 0.0 for row in rows if row.may_be_recommended)
 
     def rank(row: PolicyRow) -> tuple[bool, float, float]:
         shortfall = best - summary.margin_points / 100 - (row.accuracy or 0.0)

@@ -241,7 +241,7 @@ def _figures(committed: Record, bill: Attempts | Record, attempts: int) -> tuple
     unreadable = not committed.hidden_pass and committed.unreadable
     return (
         committed.hidden_pass,
-        committed.visible_pass is True and not committed.hidden_pass,
+        committed.is_false_pass,
         committed.finish == "cut_off",
         unreadable,
         zlib.crc32(ascii(committed.answer or committed.key).encode()) if unreadable else 0,

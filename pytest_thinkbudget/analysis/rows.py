@@ -64,7 +64,7 @@ def mark_frontier(rows: list[PolicyRow], cost: str) -> None:
     points = [
         (row, row.accuracy, getattr(row, cost))
         for row in rows
-        if row.deployable and not row.caveat
+        if row.may_be_recommended
         if row.accuracy is not None and getattr(row, cost) is not None
     ]
     for row, accuracy, price in points:

@@ -82,6 +82,10 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     frontier: bool = False  # no deployable policy is as good on both accuracy and cost, and better
     versus_best_fixed: Comparison | None = None  # None for that budget, and if not deployable
 
+    @property
+    def may_be_recommended(self) -> bool:
+        return self.deployable and not self.caveat
+
 
 class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
     """The cheapest deployable policy within the margin of the best.

@@ -1,6 +1,6 @@
 """The two ledgers: what one reply would cost alone, and what a run really spent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Literal, TypeVar
 
@@ -61,8 +61,7 @@ def add_costs(costs: Sequence[Cost]) -> Cost:
     busy = any(cost.busy for cost in costs)
     if joules is None:
         return Cost(seconds=seconds, latency=latency, busy=busy)
-    bases = {cost.basis for cost in costs}
-    basis = next((basis for basis in _LEAST_DIRECT_FIRST if basis in bases), None)
+    basis = least_direct(cost.basis for cost in costs)
     # A call's seconds times its batch is about the time for which it was in flight.
     batches = [cost.batch or 1.0 for cost in costs]
     in_flight_seconds = [(cost.seconds or 1.0) * (cost.batch or 1.0) for cost in costs]
@@ -78,6 +77,12 @@ def add_costs(costs: Sequence[Cost]) -> Cost:
         batch=fmean(batches, in_flight_seconds) if basis == "shared" else None,
         busy=busy,
     )
+
+
+def least_direct(bases: Iterable[Basis | None]) -> Basis | None:
+    """It names a mixture."""
+    found = set(bases)
+    return next((basis for basis in _LEAST_DIRECT_FIRST if basis in found), None)
 
 
 def total_if_known(figures: Sequence[Amount | None]) -> Amount | None:

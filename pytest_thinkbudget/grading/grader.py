@@ -5,11 +5,12 @@ import queue
 import threading
 from typing import Self
 
+from pytest_thinkbudget.cores import usable_cores
 from pytest_thinkbudget.grading.code import CodeRunner
 from pytest_thinkbudget.grading.code_blocks import code_pieces
 from pytest_thinkbudget.grading.once import Once
 from pytest_thinkbudget.grading.plain import grade_plain
-from pytest_thinkbudget.grading.sandbox.pool import Sandbox, usable_cores
+from pytest_thinkbudget.grading.sandbox.pool import Sandbox
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.tasks.task import Task
 

@@ -7,9 +7,8 @@ import re
 import unicodedata
 
 from pytest_thinkbudget.grading.statements import unstyled
-from pytest_thinkbudget.tasks.numerals import plain_numerals
+from pytest_thinkbudget.tasks.numerals import FULL_WIDTH, plain_numerals
 
-_WIDE = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _SIGNS = str.maketrans({"\uff0c": ", ", "\uff08": " (", "。": ". ", "\u2212": "-", "\u2011": "-"})
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺"
 _LOWERED = "₀₁₂₃₄₅₆₇₈₉"
@@ -50,7 +49,7 @@ _SCALED = re.compile(rf"(?i)(?<=\d)((?: ?{_SCALE.pattern}){{1,3}})( ?(?=\d))?")
 
 def ascii_signs(text: str) -> str:
     """Without wide characters, and with powers, indices and fractions as LaTeX has them."""
-    text = text.translate(_SIGNS).translate(_WIDE)
+    text = text.translate(_SIGNS).translate(FULL_WIDTH)
     text = re.sub("[¼-¾⅐-⅞]", lambda sign: unicodedata.normalize("NFKC", f" {sign[0]}"), text)
     text = re.sub(r"(\d+)\u2044(\d+)", r"\\frac{\1}{\2}", text)
     text = re.sub(r"(?<=[\dxyz)])\*\*(\d+)", r"^{\1}", text)

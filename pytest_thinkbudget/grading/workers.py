@@ -25,9 +25,9 @@ class Workers:
 
     def __init__(self, program: str, remedy: str) -> None:
         self._program, self._remedy = program, remedy
-        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[_WorkerProcess] = queue.LifoQueue()
         for _ in range(MOST_PROCESSES):
-            self._idle.put(worker := _Worker(Path(__file__).with_name(program)))
+            self._idle.put(worker := _WorkerProcess(Path(__file__).with_name(program)))
             atexit.register(worker.close)
 
     def ask(self, *request: object, cpu_seconds: float) -> list[Any] | None:
@@ -51,7 +51,7 @@ class Workers:
         )
 
 
-class _Worker:
+class _WorkerProcess:
     """Starts when first asked, and again after a request has killed it."""
 
     def __init__(self, program: Path) -> None:

@@ -38,7 +38,7 @@ CHECK_THREADS = 256  # so that a slow check waits alone. They start as they are 
 SCHEMA_CPU_SECONDS = 2.0
 
 
-class Options(TypedDict, total=False):
+class AskOptions(TypedDict, total=False):
     system: str | None
     kind: Kind | None  # how answers are read, for the policies that compare or probe them
     choices: Sequence[str]
@@ -125,27 +125,27 @@ class Thinker:
         self.close()
 
     def ask(
-        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[Options]
+        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> Result:
         """`check` is a function of the answer's text, or asserts for its code."""
         *_, result = self._follow(self._question(prompt, check, options, streams=False))
         return cast(Result, result)
 
     def stream(
-        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[Options]
+        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> Generator[Piece | Result]:
         """The result comes last. Closing it stops the work."""
         return self._follow(self._question(prompt, check, options, streams=True))
 
     async def ask_async(
-        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[Options]
+        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> Result:
         """The check runs on another thread. Cancelling stops the work."""
         events = self._follow_async(partial(self._question, prompt, check, options, streams=False))
         return cast(Result, [event async for event in events][-1])
 
     def stream_async(
-        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[Options]
+        self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> AsyncGenerator[Piece | Result]:
         return self._follow_async(partial(self._question, prompt, check, options, streams=True))
 
@@ -212,10 +212,10 @@ class Thinker:
         return source
 
     def _question(
-        self, prompt: Prompt, check: Check | str | None, options: Options, *, streams: bool
+        self, prompt: Prompt, check: Check | str | None, options: AskOptions, *, streams: bool
     ) -> Question:
-        if unknown := sorted(options.keys() - Options.__annotations__.keys()):
-            raise TypeError(f"{unknown[0]!r} is not one of {', '.join(Options.__annotations__)}")
+        if unknown := sorted(options.keys() - AskOptions.__annotations__.keys()):
+            raise TypeError(f"{unknown[0]!r} is not one of {', '.join(AskOptions.__annotations__)}")
         max_tokens, seed = options.get("max_tokens"), options.get("seed")
         if max_tokens is not None and not (type(max_tokens) is int and 0 < max_tokens < 2**31):
             raise PromptError("`max_tokens` must be a whole number above 0.")

@@ -45,6 +45,10 @@ class Record(Amounts, frozen=True, kw_only=True):
     probes: tuple[GradedProbe, ...] | None = None  # on the record of a thought's longest budget
 
     @property
+    def is_false_pass(self) -> bool:
+        return self.visible_pass is True and not self.hidden_pass
+
+    @property
     def key(self) -> RecordKey:
         return (self.suite, self.task, self.budget, self.sample)
 

@@ -93,14 +93,15 @@ def _python(
     if policy.reads_answers and len(kinds) != 1:
         arguments.append(f'kind="{kind}"')
     if is_checked:
-        arguments.append(_CHECKS.get(kind, "check=lambda answer: len(answer) < 2000"))
+        arguments.append(_CHECKS.get(kind, "check=lambda text: len(text) < 500"))
     imports = ["from pytest_thinkbudget import Thinker"]
     if file := _own_file(row):
         imports.append(f"import os, runpy; runpy.run_path(os.path.expanduser({file!r}))")
     lines = [
         *imports,
         f"with Thinker.from_run({run!r}, {row.suite!r}, policy={row.policy!r}) as thinker:",
-        f"    print(thinker.ask({', '.join(arguments)}).answer)",
+        f"    result = thinker.ask({', '.join(arguments)})",
+        "print(result.answer)",
     ]
     return Snippet("In Python", "python", "\n".join(lines))
 

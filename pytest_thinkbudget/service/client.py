@@ -111,9 +111,9 @@ class Engine:
             with contextlib.suppress(OSError):
                 stream.close()  # type: ignore[union-attr]
 
-    def _call(self, question: messages.Question, kind: type[T], timeout: float | None = None) -> T:
+    def _call(self, query: messages.Query, kind: type[T], timeout: float | None = None) -> T:
         call_id = next(self._numbers)
-        self.send(messages.Call(call_id, question))
+        self.send(messages.Call(call_id, query))
         return self._result(call_id, kind, timeout)
 
     def _result(self, call_id: int, kind: type[T], timeout_seconds: float | None = None) -> T:

@@ -91,15 +91,15 @@ class Host:
             case messages.Cancel(job_ids):
                 for job_id in job_ids:
                     self._runner.cancel(job_id)
-            case messages.Call(call_id, question):
+            case messages.Call(call_id, query):
                 try:
-                    self._respond(call_id, question)
+                    self._respond(call_id, query)
                 except ThinkBudgetError as error:
                     _send(self._out, messages.Response(call_id, error=str(error)))
 
-    def _respond(self, call_id: int, question: messages.Question) -> None:
+    def _respond(self, call_id: int, query: messages.Query) -> None:
         value: object = None
-        match question:
+        match query:
             case messages.Check(budgets):
                 for budget in budgets:
                     self._runner.check(budget)

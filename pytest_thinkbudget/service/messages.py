@@ -60,12 +60,12 @@ class GetSpent(_Tagged):
     pass
 
 
-Question = Check | Hold | Release | CheckIdle | GetSpent
+Query = Check | Hold | Release | CheckIdle | GetSpent
 
 
 class Call(_Tagged):
     call_id: int
-    question: Question
+    query: Query
 
 
 class Opened(msgspec.Struct):

@@ -18,7 +18,7 @@ from pytest_thinkbudget.conversations import Conversation
 from pytest_thinkbudget.engine.backends.servers.address import is_loopback
 from pytest_thinkbudget.errors import ModelGoneError, PromptError, ThinkBudgetError
 from pytest_thinkbudget.live.thinker import Thinker
-from pytest_thinkbudget.serving.completions import Completion, error_body, sent_event
+from pytest_thinkbudget.serving.completions import ChatCompletion, error_body, sent_event
 from pytest_thinkbudget.serving.requests import ApiError, ChatRequest, read_request
 from pytest_thinkbudget.tasks.task import Check, Kind
 
@@ -30,7 +30,7 @@ _EVENT_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class Rules:
     """What the operator has set."""
 
     key: str | None
@@ -40,22 +40,22 @@ class Terms:
     any_model: bool
 
 
-def make_app(thinker: Thinker, terms: Terms) -> Starlette:
-    endpoint = _Endpoint(thinker, terms)
+def make_app(thinker: Thinker, rules: Rules) -> Starlette:
+    routes = _Routes(thinker, rules)
     return Starlette(
         routes=[
-            Route("/v1/chat/completions", endpoint, methods=["POST"]),
-            Route("/v1/models", endpoint.models),
-            Route("/v1/models/{name:path}", endpoint.model),
-            Route("/health", endpoint.health),
+            Route("/v1/chat/completions", routes, methods=["POST"]),
+            Route("/v1/models", routes.models),
+            Route("/v1/models/{name:path}", routes.model),
+            Route("/health", routes.health),
         ],
         exception_handlers={ApiError: _on_error, HTTPException: _on_error, Exception: _on_error},
     )
 
 
-class _Endpoint:
-    def __init__(self, thinker: Thinker, terms: Terms) -> None:
-        self._thinker, self._terms = thinker, terms
+class _Routes:
+    def __init__(self, thinker: Thinker, rules: Rules) -> None:
+        self._thinker, self._rules = thinker, rules
         self._sampling = thinker.settings.sampling(thinker.model.sampling)
         self._name, self._requests = thinker.model.name, 0
         self._card = {"id": self._name, "object": "model", "created": int(time.time())}
@@ -94,14 +94,14 @@ class _Endpoint:
                 work.result()
 
     async def _answer(self, chat: ChatRequest, scope: Scope, receive: Receive, send: Send) -> None:
-        thinker, terms, options = self._thinker, self._terms, chat.options
-        if terms.check and options.get("schema"):
+        thinker, rules, options = self._thinker, self._rules, chat.options
+        if rules.check and options.get("schema"):
             message = "This endpoint has a check of its own. Leave out `response_format`."
             raise ApiError(400, "unsupported_parameter", message, "response_format")
         if not options.get("schema"):
-            options["kind"] = options.get("kind") or terms.kind
-        check = terms.check(chat.prompt) if terms.check else None
-        completion = Completion(chat, self._name, thinker.measured.spec)
+            options["kind"] = options.get("kind") or rules.kind
+        check = rules.check(chat.prompt) if rules.check else None
+        completion = ChatCompletion(chat, self._name, thinker.measured.spec)
         has_begun = False
         try:
             if not chat.streams:
@@ -122,7 +122,7 @@ class _Endpoint:
 
     @contextmanager
     def _place(self) -> Iterator[None]:
-        if self._requests >= self._terms.max_requests:
+        if self._requests >= self._rules.max_requests:
             message = f"{self._requests} requests are running or waiting. Try again shortly."
             raise ApiError(429, "rate_limit_exceeded", message)
         self._requests += 1
@@ -132,7 +132,7 @@ class _Endpoint:
             self._requests -= 1
 
     def _check_caller(self, request: Request) -> None:
-        if key := self._terms.key:
+        if key := self._rules.key:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
             is_right = hmac.compare_digest(given.strip().encode(), key.encode())
             if not is_right or scheme.lower() != "bearer":
@@ -143,7 +143,7 @@ class _Endpoint:
             raise ApiError(403, "forbidden_origin", message)
 
     def _check_model(self, name: str | None) -> None:
-        if not self._terms.any_model and name not in (
+        if not self._rules.any_model and name not in (
             None,
             self._name,
             self._name.removesuffix(".gguf"),

@@ -18,24 +18,24 @@ from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
 from pytest_thinkbudget.live.measured import Measured
 from pytest_thinkbudget.live.thinker import Thinker
 from pytest_thinkbudget.records.shards import model_difference
-from pytest_thinkbudget.serving.app import KEY_VARIABLE, Terms, make_app
+from pytest_thinkbudget.serving.app import KEY_VARIABLE, Rules, make_app
 from pytest_thinkbudget.tasks.task import Check, Task
 from pytest_thinkbudget.user_files import run_file
 
 
 def serve(options: argparse.Namespace, say: Callable[[str], None]) -> None:
-    terms = Terms(
+    rules = Rules(
         key=_key(),
         max_requests=options.max_requests,
         check=_load_check(options.check) if options.check else None,
         kind=options.kind,
         any_model=options.any_model,
     )
-    if terms.max_requests < 1:
+    if rules.max_requests < 1:
         raise ThinkBudgetError("--max-requests must be 1 or more.")
     given = {name: x for name in MACHINE_SETTINGS if (x := getattr(options, name)) is not None}
     with (
-        _bound(options.host, options.port, terms.key) as listener,
+        _bound(options.host, options.port, rules.key) as listener,
         Thinker.from_run(
             options.run,
             options.suite,
@@ -46,8 +46,8 @@ def serve(options: argparse.Namespace, say: Callable[[str], None]) -> None:
             **given,
         ) as thinker,
     ):
-        needs = _needs(thinker.measured, terms)
-        config = uvicorn.Config(make_app(thinker, terms), log_level="warning", lifespan="off")
+        needs = _needs(thinker.measured, rules)
+        config = uvicorn.Config(make_app(thinker, rules), log_level="warning", lifespan="off")
         logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns of each client that left.
         server = uvicorn.Server(config)
         # uvicorn raises the signal again once its requests have ended, and this is a clean end.
@@ -114,21 +114,21 @@ def _load_check(place: str) -> Callable[[Conversation], Check]:
     return of_prompt
 
 
-def _needs(measured: Measured, terms: Terms) -> list[str]:
+def _needs(measured: Measured, rules: Rules) -> list[str]:
     """What each request must bring. Raises if no request could be answered."""
     policy, needs = measured.policy, []
-    kinds = [terms.kind] if terms.kind else measured.kinds if policy.reads_answers else []
+    kinds = [rules.kind] if rules.kind else measured.kinds if policy.reads_answers else []
     schemas_fit = not kinds or "json" in kinds
     if policy.reads_answers and len(kinds) != 1:
         needs.append("Each request must name the `kind` of its answer, since --kind does not.")
-    if measured.needs_check and not terms.check and schemas_fit:
+    if measured.needs_check and not rules.check and schemas_fit:
         return [
             *needs,
             f"{measured.spec} goes by a check, and there is no --check. Each request must bring "
             "a schema, in `response_format`.",
         ]
     if len(kinds) == 1:
-        check = terms.check(()) if terms.check and kinds != ["code"] else None
+        check = rules.check(()) if rules.check and kinds != ["code"] else None
         choices = ("yes", "no") if kinds[0] == "choice" else ()
         try:
             measured.check_fits(

@@ -14,7 +14,7 @@ from pytest_thinkbudget.tasks.json_values import canonical
 _FIELDS = {"thought": "reasoning_content", "answer": "content"}
 
 
-class Completion:
+class ChatCompletion:
     def __init__(self, request: ChatRequest, model: str, policy: str) -> None:
         self._request, self._policy = request, policy
         self._wants_json = request.options.get("schema") is not None

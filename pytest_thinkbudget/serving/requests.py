@@ -9,7 +9,7 @@ import msgspec
 from pytest_thinkbudget.conversations import Conversation, Message, checked_conversation
 from pytest_thinkbudget.engine.settings import Sampling
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.live.thinker import Options
+from pytest_thinkbudget.live.thinker import AskOptions
 from pytest_thinkbudget.tasks.task import Kind
 
 MAX_SCHEMA_CHARACTERS = 100_000
@@ -76,7 +76,7 @@ class _Body(msgspec.Struct):
 class ChatRequest:
     prompt: Conversation
     model: str | None
-    options: Options
+    options: AskOptions
     streams: bool
     wants_usage: bool
 
@@ -97,7 +97,7 @@ def read_request(data: bytes, sampling: Sampling) -> ChatRequest:
     return ChatRequest(
         prompt,
         body.model,
-        Options(
+        AskOptions(
             kind=body.kind, schema=schema, max_tokens=min(limits, default=None), seed=body.seed
         ),
         body.stream,

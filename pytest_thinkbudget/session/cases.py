@@ -17,7 +17,7 @@ from pytest_thinkbudget.records.record import RecordKey
 from pytest_thinkbudget.records.run_info import ALL, FIRST, SuiteInfo
 from pytest_thinkbudget.session.plan import Options, Plan, PlannedTask
 from pytest_thinkbudget.tasks.simulated import simulated_answers
-from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite
+from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite, check_ids
 from pytest_thinkbudget.tasks.task import Task, task_hash
 
 PARAMETER = "thinkbudget_case"
@@ -57,7 +57,9 @@ def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Optio
     if arguments or not isinstance(tasks, Suite | Sequence) or not isinstance(name, str | None):
         raise ThinkBudgetError(_MARKER_USE)
     if not isinstance(tasks, Suite):
-        _check_tasks(tasks)
+        if not tasks or not all(isinstance(task, Task) for task in tasks):
+            raise ThinkBudgetError(_MARKER_USE)
+        check_ids(tasks)
         return MarkedTasks(
             name or metafunc.definition.name.removeprefix("test_"), LoadedSuite(tasks)
         )
@@ -244,12 +246,3 @@ _MARKER_USE = (
     "Write @pytest.mark.thinkbudget(tasks=...) with a benchmark such as mbpp, task_file(PATH) or "
     'a list of Task, and optionally suite="NAME".'
 )
-
-
-def _check_tasks(tasks: Sequence[object]) -> None:
-    ids = Counter(task.id for task in tasks if isinstance(task, Task))
-    if not tasks or ids.total() < len(tasks):
-        raise ThinkBudgetError(_MARKER_USE)
-    [(task_id, count)] = ids.most_common(1)
-    if count > 1:
-        raise ThinkBudgetError(f"{count} tasks have the id {task_id!r}. Give each its own.")

@@ -102,7 +102,7 @@ class LiveRun:
         is_metered = joules > 0 and all(record.joules for record in made)
         # The policy had the meter to itself, so nothing in its total is shared with another.
         basis = "measured" if after.energy.basis == "shared" else after.energy.basis
-        fooled = fmean(bool(record.visible_pass) and not record.hidden_pass for record in records)
+        fooled = fmean(record.is_false_pass for record in records)
         finished = LivePass(
             policy=spec,
             suite=suite,

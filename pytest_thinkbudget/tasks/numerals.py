@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, too few to see a float's rounding
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # to ASCII, for `translate`
 
 # Every repeat is bounded, so that a search is linear and a value is quick to build.
 NUMBER = re.compile(

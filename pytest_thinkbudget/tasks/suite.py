@@ -1,10 +1,12 @@
 """A suite: a named source of tasks, read only when a test needs it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks.task import Task
 
 
@@ -14,6 +16,12 @@ class LoadedSuite:
     data_sha256: str | None = None
     unused: Sequence[str] = ()  # a file's columns and sheets that no task was made from
     code_page: str | None = None  # as detected, for a file that is not Unicode
+
+
+def check_ids(tasks: Sequence[Task]) -> None:
+    for task_id, count in Counter(task.id for task in tasks).most_common(1):
+        if count > 1:
+            raise ThinkBudgetError(f"{count} tasks have the id {task_id!r}. Give each its own.")
 
 
 class Loader(Protocol):

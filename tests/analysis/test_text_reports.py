@@ -40,7 +40,7 @@ def test_the_summary_is_short_and_ends_with_the_advice(tmp_path, suites, most_li
     summary = summarize(run)
     lines, full = terminal_lines(summary), terminal_lines(summary, verbose=True)
     assert len(lines) <= most_lines < len(full)
-    assert max(len(line) for line in lines + full if str(tmp_path) not in line) <= 100
+    assert not [line for line in lines + full if len(line) > 100 and str(tmp_path) not in line]
     assert sum("absent_" in line for line in lines) == 1
     assert [line for line in lines if line.startswith("==")][-1] == "== Recommendation"
     assert all(f"({suite.recommended})." in short(summary) for suite in summary.suites[7:-1])

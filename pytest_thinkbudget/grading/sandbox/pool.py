@@ -1,6 +1,5 @@
 """The sandbox as its users see it: jobs in, outcomes out, from any number of threads."""
 
-import os
 import signal
 import sys
 import threading
@@ -18,10 +17,6 @@ _NO_SANDBOX = (
     "newer with Landlock enabled and libseccomp installed. To run the code unconfined, with your "
     "own rights, pass --think-no-sandbox."
 )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Sandbox:

@@ -2,7 +2,6 @@
 
 import hashlib
 import zlib
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from pytest_thinkbudget.defaults import BENCHMARK_TASKS
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks.benchmarks import readers
 from pytest_thinkbudget.tasks.benchmarks.sources import Source, read_source
-from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite
+from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite, check_ids
 from pytest_thinkbudget.tasks.task import Task
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -27,8 +26,9 @@ def benchmark(name: str, read_tasks: Callable[[bytes], list[Task]], source: Sour
     def load(data_folder: Path | None, fields: object = None) -> LoadedSuite:
         data = read_source(source, data_folder)
         try:
-            tasks = read_tasks(data)
-            _check_ids(tasks)
+            if not (tasks := read_tasks(data)):
+                raise ValueError("it holds no tasks")
+            check_ids(tasks)
         except _DAMAGE as error:
             cause = f"no field {error}" if isinstance(error, KeyError) else str(error)[:200]
             raise ThinkBudgetError(
@@ -38,14 +38,6 @@ def benchmark(name: str, read_tasks: Callable[[bytes], list[Task]], source: Sour
         return LoadedSuite(tasks, hashlib.sha256(data).hexdigest())
 
     return Suite(name, load, BENCHMARK_TASKS)
-
-
-def _check_ids(tasks: list[Task]) -> None:
-    if not tasks:
-        raise ValueError("it holds no tasks")
-    [(task_id, count)] = Counter(task.id for task in tasks).most_common(1)
-    if count > 1:
-        raise ValueError(f"task {task_id} is in it {count} times")
 
 
 mbpp = benchmark(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
 from pytest_thinkbudget.tasks.golds import is_formula, is_number
-from pytest_thinkbudget.tasks.numerals import parse_number
+from pytest_thinkbudget.tasks.numerals import FULL_WIDTH, parse_number
 
 _PUNCTUATED = re.compile(
     r"[^\w.,]{0,3}(\d[\d \u00a0\u202f'\u2019]*[.,][\d.,]*\d)(?:[eE][-+]?\d+)?[^\w.,]{0,3}"
@@ -17,7 +17,6 @@ _ALMOST_NUMBER = re.compile(
     r"(?i)(?:(?:about|approx\.?|ca\.?|[~≈<>]) ?[-$€£]?\d|-?\d[\d.,]*[ -][a-z]).*"
     r"|n/a|tbd|-?inf(?:inity)?|[-?]"
 )
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF1A)}  # full-width signs and digits
 _PADDED = re.compile(r"0\d{1,3}")  # five digits are a postal code
 _BRACKETED = re.compile(r"\((\d{1,3}(?:,\d{3})*|\d+)(\.\d+)?\)")
 _WITH_UNIT = re.compile(r"(-?[\d.,/]+) \([^\W\d][^()\d]*\)")
@@ -67,7 +66,7 @@ def _as_ledgers_write(text: str) -> str | None:
         return str(int(text))
     if _BRACKETED.fullmatch(text) or re.fullmatch(r"[\d,]+-", text):
         return f"-{text.strip('()-')}"
-    narrow = text.translate(_NARROW)
+    narrow = text.translate(FULL_WIDTH)
     return narrow if narrow != text and is_number(narrow) else None
 
 

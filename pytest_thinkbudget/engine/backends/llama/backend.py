@@ -12,6 +12,7 @@ import llama_cpp as lib
 import numpy as np
 import psutil
 
+from pytest_thinkbudget.cores import usable_cores
 from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
 from pytest_thinkbudget.engine.backends.llama.cache import BATCH_TOKENS, Cache
 from pytest_thinkbudget.engine.backends.llama.memory import fit
@@ -222,7 +223,4 @@ def _hash_model(path: Path) -> str:
 
 def _physical_cores() -> int:
     """llama.cpp's threads wait for each other, so more of them than cores is much slower."""
-    process = psutil.Process()
-    physical = psutil.cpu_count(logical=False) or 1
-    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else physical
-    return min(physical, allowed)
+    return min(psutil.cpu_count(logical=False) or 1, usable_cores())

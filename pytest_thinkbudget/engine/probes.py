@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.branch import Branch, Fork, Probed, Steps
 from pytest_thinkbudget.engine.jobs import Probe
+from pytest_thinkbudget.tasks.formulas import closing_brace
 
 THOUGHT_TOKENS_PER_PROBE_TOKEN = 10
 MOST_PROBES = 30
@@ -26,13 +27,9 @@ class Form:
     most_tokens: int
 
     def filling(self, text: str) -> str | None:
-        """What the model put in, once it has closed it. Braces inside it come in pairs."""
-        depth = 0
-        for at, character in enumerate(text):
-            if character == self.close and not depth:
-                return text[:at]
-            depth += (character == "{") - (character == "}")
-        return None
+        """What the model put in, once it has closed it."""
+        end = closing_brace(text) if self.close == "}" else text.find(self.close)
+        return None if end in (None, -1) else text[:end]
 
 
 FORMS = {

@@ -74,7 +74,10 @@ def _gains(summary: Summary, row: PolicyRow, suite: SuiteSummary) -> list[str]:
         gains.append(_against(summary, row, free, "thinking freely"))
     if off and off.tasks and off is not row and off is not best:
         gains.append(_against(summary, row, off, "not thinking"))
-    return [*gains, f"It solves {_figures(summary, row)}."]
+    gains.append(f"It solves {_figures(summary, row)}.")
+    if row.kind in ("escalate", "continue") and suite.checked and not suite.all_checked:
+        gains.append("That includes tasks with no visible test, on which it makes every attempt.")
+    return gains
 
 
 def _against(summary: Summary, row: PolicyRow, other: PolicyRow, name: str) -> str:

@@ -6,6 +6,7 @@ import json
 
 import pytest
 from made_records import noisy_sweep, run_of, sweep
+from msgspec.structs import replace
 
 from pytest_thinkbudget.analysis import summarize
 from pytest_thinkbudget.energy.figures import EnergyReport, Idle
@@ -67,6 +68,14 @@ def test_the_advice_says_what_it_does_what_it_saves_and_how_sure_that_is(render)
         "On new tasks it may trail another policy by up to",
     ):
         assert sentence in render(summary)
+
+
+def test_advice_to_escalate_owns_up_to_the_tasks_that_have_no_visible_test():
+    records = sweep({0: 30, 400: 40})
+    mixed = [replace(r, visible_pass=None) if r.task == records[0].task else r for r in records]
+    whole, partly = (short(summarize(run_of(r), ["escalate:0,400"])) for r in (records, mixed))
+    assert "makes every attempt" in partly
+    assert "makes every attempt" not in whole
 
 
 @pytest.mark.parametrize(

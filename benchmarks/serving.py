@@ -65,7 +65,7 @@ def main():
     tasks, (kind, _, budget) = tasks[: options.questions], options.policy.partition(":")
     clients = SLOTS if kind == "fixed" else options.clients
     with endpoint(options.run, f"--policy={options.policy}") as client:
-        usages = measure(options.policy, client, tasks, clients)
+        usages = measure(options.policy, client, tasks, clients, kind="number")
     if kind != "fixed":
         with llama_server(options.server, settings.model, FREE_TOKENS + 512) as client:
             sampling = settings.sampling()._asdict()

@@ -64,7 +64,7 @@ def decode(settings):
         if settings.meter != "none" and ledger.basis != "measured":
             sys.exit(ledger.describe())
         stopwatch = Stopwatch()
-        for name in ("spend", "is_settled", "cost"):
+        for name in ("spend", "is_priced", "cost"):
             setattr(ledger, name, stopwatch.wrap(getattr(ledger, name)))
         for number in range(settings.parallel * JOBS_PER_SEQUENCE):
             engine.queue.add(
@@ -76,7 +76,7 @@ def decode(settings):
         while engine.has_work():
             engine.step()
         seconds = time.perf_counter() - started
-        # On a loaded machine the wall time is stretched, which would flatter the share.
+        # On a loaded machine the wall time is requested, which would flatter the share.
         decoding_seconds = min(seconds, time.process_time() - cpu_started)
         metering_seconds = stopwatch.seconds + meter_thread_seconds()
     return engine.tokens.generated / seconds, metering_seconds / decoding_seconds

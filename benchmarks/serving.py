@@ -19,7 +19,7 @@ from servers import SLOTS, endpoint, llama_server
 
 from pytest_thinkbudget import gsm8k
 from pytest_thinkbudget.conversations import as_dicts
-from pytest_thinkbudget.grading.plain import grade_plain
+from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.records.reading import load_run
 
 FREE_TOKENS = 4096
@@ -32,7 +32,7 @@ def ask(client, fields, task):
     text = client.post("/v1/chat/completions", json=body).raise_for_status().text
     *events, last = [json.loads(line[6:]) for line in text.split("\n\n")[:-2]]
     answer = "".join(event["choices"][0]["delta"].get("content") or "" for event in events)
-    return time.perf_counter() - began, last["usage"], grade_plain(task, answer).hidden_pass
+    return time.perf_counter() - began, last["usage"], Grader().grade(task, answer).hidden_pass
 
 
 def measure(name, client, tasks, clients, **fields):

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from pytest_thinkbudget.engine.jobs import Reply
     from pytest_thinkbudget.errors import ThinkBudgetError
     from pytest_thinkbudget.grading.verdict import Verdict
-    from pytest_thinkbudget.live.question import Piece, Result
+    from pytest_thinkbudget.live.request import Result
+    from pytest_thinkbudget.live.stream import Piece
     from pytest_thinkbudget.live.thinker import Thinker
     from pytest_thinkbudget.policies import Attempt, Attempts, register_policy
     from pytest_thinkbudget.tasks.benchmarks import (
@@ -50,7 +51,8 @@ _NAMES_BY_MODULE = {
     "engine.jobs": "Reply",
     "errors": "ThinkBudgetError",
     "grading.verdict": "Verdict",
-    "live.question": "Piece Result",
+    "live.request": "Result",
+    "live.stream": "Piece",
     "live.thinker": "Thinker",
     "policies": "Attempt Attempts register_policy",
     "tasks.benchmarks": "gsm8k humaneval humaneval_plus math500 mbpp mbpp_plus mmlu_pro",

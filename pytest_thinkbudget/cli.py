@@ -12,20 +12,19 @@ from pathlib import Path
 from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.analysis.choosing import CURRENCIES
 from pytest_thinkbudget.analysis.comparing import compare_runs
-from pytest_thinkbudget.analysis.costs import COSTS
-from pytest_thinkbudget.analysis.prices import parse_price
+from pytest_thinkbudget.analysis.costs import COSTS, parse_price
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.engine.settings import MACHINE_SETTINGS
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.kinds import KINDS
 from pytest_thinkbudget.records.reading import Run, load_run
 from pytest_thinkbudget.reports import terminal_lines, write_reports
 from pytest_thinkbudget.reports.blocks import as_markdown, as_terminal, printable
 from pytest_thinkbudget.reports.comparison import comparison_blocks, write_chart
-from pytest_thinkbudget.reports.data import csv_text, json_text
+from pytest_thinkbudget.reports.files import csv_text, json_text
 from pytest_thinkbudget.reports.text import markdown
 from pytest_thinkbudget.reports.wording import suite_sentence, warnings
-from pytest_thinkbudget.tasks.task import KINDS
 from pytest_thinkbudget.user_files import run_file
 
 UNMET = 1

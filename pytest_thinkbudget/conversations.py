@@ -45,6 +45,11 @@ def checked_conversation(given: object) -> Conversation:
     return messages
 
 
+def conversation_of(system: str | None, earlier: Conversation, prompt: str) -> Conversation:
+    opening = (Message("system", system),) if system else ()
+    return (*opening, *earlier, Message("user", prompt))
+
+
 def characters(conversation: Conversation) -> int:
     return sum([len(message.content) for message in conversation])
 

@@ -64,10 +64,9 @@ def pytest_configure_node(node: Any) -> None:
             first_call = channel.receive()
         except EOFError:  # It had no marked test.
             return
-        from pytest_thinkbudget.session.link import serve_worker
         from pytest_thinkbudget.session.roles import controller_of
 
-        serve_worker(channel, first_call, controller_of(node.config))
+        controller_of(node.config).serve_worker(channel, first_call)
 
     threading.Thread(target=serve, daemon=True).start()
 

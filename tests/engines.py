@@ -3,12 +3,14 @@
 import re
 from typing import NamedTuple
 
+from pytest_thinkbudget.budgets import as_budget
 from pytest_thinkbudget.conversations import checked_conversation, identity
 from pytest_thinkbudget.engine.backend import Capacity, Output, Step
 from pytest_thinkbudget.engine.jobs import Job, Reply, TokenCount
 from pytest_thinkbudget.engine.runners import open_runner, schedule
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.engine.template import ChatTemplate
+from pytest_thinkbudget.kinds import KINDS
 
 END = "<END>"
 
@@ -18,8 +20,10 @@ class Outcome(NamedTuple):
     error: str | None
 
 
-def job_of(prompt, **fields):
-    return Job(prompt=checked_conversation(prompt), **fields)
+def job_of(prompt, budgets, probe=None, **fields):
+    """`probe` names a kind of answer."""
+    budgets, form = tuple(map(as_budget, budgets)), probe and KINDS[probe].probe_form
+    return Job(prompt=checked_conversation(prompt), budgets=budgets, probe=form, **fields)
 
 
 def run_jobs(runner, jobs, after_step=lambda outcomes: None):
@@ -85,19 +89,19 @@ class Scripted:
     def release(self, sequence):
         self._sequences.pop(sequence, None)
 
-    def start(self, sequence, stretch):
-        self._started[sequence] = stretch
+    def start(self, sequence, request):
+        self._started[sequence] = request
 
     def step(self):
         step = Step()
-        for number, stretch in self._started.items():
+        for number, request in self._started.items():
             held = self._sequences.setdefault(number, [])
-            held += stretch.feed
+            held += request.feed
             output = Output()
-            if stretch.max_tokens:
+            if request.max_tokens:
                 self.texts_read.append(self.detokenize(held))
                 output.tokens = self.tokenize(self._speak(self.texts_read[-1]))[
-                    : stretch.max_tokens
+                    : request.max_tokens
                 ]
                 output.ended = output.tokens[-1:] == self.tokenize(END)
             held += output.tokens[:-1]

@@ -3,8 +3,9 @@
 import math
 import random
 
-import msgspec
-
+from pytest_thinkbudget import codec
+from pytest_thinkbudget.analysis.replay import SuiteReplay
+from pytest_thinkbudget.budgets import as_budget
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.records.record import GradedProbe, Record
@@ -21,7 +22,11 @@ def record(task="t", budget=0, right=True, **fields):
         "answer": "an answer",
     }
     return Record(
-        task=str(task), budget=budget, hidden_pass=right, think_tokens=thinking, **usual | fields
+        task=str(task),
+        budget=as_budget(budget),
+        hidden_pass=right,
+        think_tokens=thinking,
+        **usual | fields,
     )
 
 
@@ -71,13 +76,19 @@ def probed_sweep(tasks=40, extracted="7", start=None, **fields):
     )
 
 
+def decide(policy, records, samples=1, rotation=0):
+    """What the policy commits on the one task of these records, and its bill."""
+    return SuiteReplay(records, samples)._run(policy, records[0].task, rotation)
+
+
 def info(**fields):
     usual = {
         "model": ModelInfo(name="m", backend="llama.cpp", sha256="1"),
         "settings": Settings(),
         "missing_records": 0,
     }
-    return RunInfo(**usual | fields)
+    budgets = [as_budget(each) for each in fields.pop("budgets", ())]
+    return RunInfo(**usual | fields, budgets=budgets)
 
 
 def run_of(records, **fields):
@@ -85,12 +96,12 @@ def run_of(records, **fields):
 
 
 def write_records(path, records):
-    path.write_bytes(msgspec.json.Encoder().encode_lines(records))
+    path.write_bytes(b"".join(codec.encode(each) + b"\n" for each in records))
     return path
 
 
 def write_run(folder, records, **fields):
     folder.mkdir()
     write_records(folder / "records.jsonl", records)
-    (folder / "run.json").write_bytes(msgspec.json.encode(info(**fields)))
+    (folder / "run.json").write_bytes(codec.encode(info(**fields)))
     return folder

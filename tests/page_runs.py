@@ -2,9 +2,11 @@
 
 import random
 
-import msgspec
+from made_records import write_records
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.analysis.summarizing import summarize
+from pytest_thinkbudget.budgets import as_budget
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.records.journal import Entry, Journal, ThoughtKey
@@ -16,7 +18,7 @@ from pytest_thinkbudget.reports.page import write_page
 
 def record(task="1", budget=0, solved=True, **fields):
     usual = {"suite": "sums", "tokens": 50, "finish": "stop", "answer": "42"}
-    return Record(task=task, budget=budget, **usual | {"hidden_pass": solved} | fields)
+    return Record(task=task, budget=as_budget(budget), **usual | {"hidden_pass": solved} | fields)
 
 
 def entry(record, thought="", prompt="What is it?", **fields):
@@ -45,9 +47,9 @@ def write_run(folder, records, entries=None, **info):
     usual = {"model": ModelInfo(name="tiny", backend="llama.cpp"), "settings": Settings()}
     folder.mkdir(exist_ok=True)
     (folder / "run.json").write_bytes(
-        msgspec.json.encode(RunInfo(**usual | {"missing_records": 0} | info))
+        codec.encode(RunInfo(**usual | {"missing_records": 0} | info))
     )
-    (folder / "records.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
+    write_records(folder / "records.jsonl", records)
     if entries is not None:
         journal = Journal(folder)
         for each in entries:

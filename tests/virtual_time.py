@@ -54,7 +54,7 @@ class Bench:
     def cost(self, account):
         """Wait for it to settle, as the engine does."""
         deadline = self.now + 10
-        while not self.ledger.is_settled([account]):
+        while not self.ledger.is_priced([account]):
             assert self.now < deadline, "the account never settled"
             self.sleep(POLL_SECONDS)
             self.ledger.rest()

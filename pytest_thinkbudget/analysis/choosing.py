@@ -11,9 +11,8 @@ from itertools import combinations
 import msgspec
 import numpy as np
 
-from pytest_thinkbudget.analysis.costs import COSTS, NEEDS_PRICE, parse_cost
+from pytest_thinkbudget.analysis.costs import COSTS, NEEDS_PRICE, Price, parse_cost
 from pytest_thinkbudget.analysis.limits import known_settings
-from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes
 from pytest_thinkbudget.analysis.rows import mark_frontier
@@ -32,7 +31,7 @@ from pytest_thinkbudget.analysis.summary import (
     Summary,
 )
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies import BasePolicy
+from pytest_thinkbudget.policies.base import BasePolicy
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.records.shards import changed_tasks
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from string import ascii_uppercase
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from pytest_thinkbudget.analysis.choosing import ModelChoice, choose_model
+from pytest_thinkbudget.analysis.costs import Price
 from pytest_thinkbudget.analysis.paired import compare_paired
-from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.rows import EPSILON
 from pytest_thinkbudget.analysis.summarizing import (
@@ -18,10 +19,11 @@ from pytest_thinkbudget.analysis.summarizing import (
     why_incomplete,
 )
 from pytest_thinkbudget.analysis.summary import POOLED, Comparison
-from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.engine.settings import REPLY_SETTINGS
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies import NotApplicableError, Policy, parse_policy
+from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.attempts import NotApplicableError
+from pytest_thinkbudget.policies.base import BasePolicy
 from pytest_thinkbudget.policies.ladders import Fixed
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.records.shards import changed_tasks
@@ -56,7 +58,12 @@ class RunComparison(msgspec.Struct, frozen=True, kw_only=True):
         return [row for row in self.rows if row.change.verdict == "worse"]
 
 
-_Pair = tuple[list[str], Outcomes, Outcomes]  # the tasks, and each run's outcomes on them
+class _Pair(NamedTuple):
+    """Two runs' outcomes on the same tasks."""
+
+    tasks: list[str]
+    before: Outcomes
+    after: Outcomes
 
 
 def compare_runs(
@@ -74,7 +81,7 @@ def compare_runs(
     samples = min(samples_of(run, samples) for run in runs.values())
     budgets = {each.budget for each in runs["A"].records}
     policies = [parse_policy(spec) for spec in specs]
-    policies = policies or [Fixed((budget,)) for budget in sorted(budgets, key=budget_size)]
+    policies = policies or [Fixed((budget,)) for budget in sorted(budgets)]
     notes = [note for run in runs.values() for note in run.notes]
     gaps: list[str] = []
     before = suite_replays(runs["A"].records, samples)
@@ -117,7 +124,7 @@ def _pairs(
     runs: dict[str, Run],
     letter: str,
     before: dict[str, SuiteReplay],
-    policies: Sequence[Policy],
+    policies: Sequence[BasePolicy],
     samples: int,
     notes: list[str],
     gaps: list[str],
@@ -148,7 +155,9 @@ def _pairs(
     for spec in dict.fromkeys(policy.spec for policy in policies):
         parts = [pair for (_, name), pair in pairs.items() if name == spec]
         if len(parts) > 1:
-            pairs[POOLED, spec] = ([], pool(p[1] for p in parts), pool(p[2] for p in parts))
+            pairs[POOLED, spec] = _Pair(
+                [], pool(p.before for p in parts), pool(p.after for p in parts)
+            )
     if not pairs:
         gaps.append(f"Nothing of {letter} could be paired with A.")
     return pairs
@@ -177,13 +186,13 @@ def _remarks(
     return notes
 
 
-def _pair(before: SuiteReplay, after: SuiteReplay, policy: Policy) -> _Pair:
+def _pair(before: SuiteReplay, after: SuiteReplay, policy: BasePolicy) -> _Pair:
     if obstacle := before.obstacle(policy) or after.obstacle(policy):
         raise NotApplicableError(obstacle)
     tasks = sorted(before.covered(policy) & after.covered(policy))
     if not tasks:
         raise NotApplicableError("the runs share no task")
-    return tasks, before.replay(policy, tasks), after.replay(policy, tasks)
+    return _Pair(tasks, before.replay(policy, tasks), after.replay(policy, tasks))
 
 
 def _row(run: str, suite: str, spec: str, pair: _Pair, samples: int, comparisons: int) -> PairedRow:

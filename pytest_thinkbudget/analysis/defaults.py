@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from pytest_thinkbudget.budgets import UNLIMITED, budget_size
-from pytest_thinkbudget.policies.base import join_budgets
+from pytest_thinkbudget.budgets import OFF, UNLIMITED, join_budgets
 from pytest_thinkbudget.records.record import Record
 
 FALLBACK_LIMITS = (1024, 2048, 4096, 8192, 16384)
@@ -13,13 +12,13 @@ SURE_THRESHOLDS = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
 def default_specs(records: Sequence[Record], samples: int) -> list[str]:
     """The policies that these records and samples allow."""
-    ordered = sorted({record.budget for record in records}, key=budget_size)
+    ordered = sorted({record.budget for record in records})
     specs = [f"fixed:{budget}" for budget in ordered]
-    thinking = [budget for budget in ordered if budget != 0]
+    thinking = [budget for budget in ordered if budget.thinks]
     if not thinking:
         return specs
-    finite = [budget for budget in thinking if isinstance(budget, int)]
-    off = [0] if 0 in ordered else []
+    finite = [budget for budget in thinking if budget.cuts]
+    off = [OFF] if OFF in ordered else []
     ladder = join_budgets([*off, *(finite if len(finite) > 1 else thinking)])
     middle = finite[len(finite) // 2] if finite else UNLIMITED
     specs += [f"escalate:0,{budget}" for budget in thinking if off]
@@ -29,11 +28,15 @@ def default_specs(records: Sequence[Record], samples: int) -> list[str]:
         specs += [f"escalate:0,{middle},{middle}", f"agree:0,0/{middle},{middle}"]
     if off and UNLIMITED in ordered:
         longest_tokens = max(record.tokens for record in records)
-        limits = finite or FALLBACK_LIMITS
+        limits = [budget.tokens for budget in finite] or FALLBACK_LIMITS
         specs += [f"fallback:{limit}" for limit in limits if limit <= longest_tokens]
     if any(record.probes is not None for record in records):
         specs += [f"sure:{threshold}/{thinking[-1]}" for threshold in SURE_THRESHOLDS]
-    return [*specs, *[f"random:0,{middle}"] * len(off), *[f"oracle:{ladder}"] * (len(ordered) > 1)]
+    if off:
+        specs.append(f"random:0,{middle}")
+    if len(ordered) > 1:
+        specs.append(f"oracle:{ladder}")
+    return specs
 
 
 def default_samples(records: Iterable[Record]) -> int:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
-from pytest_thinkbudget.analysis.prices import Price, priced
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
+from pytest_thinkbudget.analysis.costs import Price, priced
+from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.policies import BasePolicy
+from pytest_thinkbudget.policies.base import BasePolicy
 from pytest_thinkbudget.records.record import Record
 from pytest_thinkbudget.records.run_info import RunInfo
 
@@ -53,4 +53,4 @@ class Limits:
         }
 
     def _thinking(self, budget: Budget) -> int:
-        return self._thought if budget == UNLIMITED else budget
+        return budget.most_tokens(self._thought)

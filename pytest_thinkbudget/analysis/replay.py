@@ -12,28 +12,25 @@ import msgspec
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from pytest_thinkbudget.analysis.costs import Price, priced
 from pytest_thinkbudget.analysis.intervals import Floats
-from pytest_thinkbudget.analysis.prices import Price, priced
-from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.engine.jobs import Probe
-from pytest_thinkbudget.policies import (
-    Attempt,
-    Attempts,
-    NotApplicableError,
-    Policy,
-    attempt_of,
-    needed_attempts,
-    run_policy,
-)
+from pytest_thinkbudget.policies import Attempt, Attempts
 from pytest_thinkbudget.policies.agreement import plausible
-from pytest_thinkbudget.policies.attempts import ladder_slots
-from pytest_thinkbudget.policies.base import BasePolicy, described
-from pytest_thinkbudget.policies.controls import Oracle, Random
-from pytest_thinkbudget.policies.fitting import task_policies
-from pytest_thinkbudget.policies.ladders import Escalate, Fixed, last_answered
-from pytest_thinkbudget.records.record import Record, probed_thoughts
-
-Slot = tuple[Budget, int]  # a budget and a sample
+from pytest_thinkbudget.policies.attempts import (
+    NotApplicableError,
+    ProbedThought,
+    Wanted,
+    attempt_of,
+    commit,
+    ladder_slots,
+    needed_attempts,
+    sample_order,
+)
+from pytest_thinkbudget.policies.base import BasePolicy
+from pytest_thinkbudget.policies.ladders import Escalate, Fixed, Oracle, Random, last_answered
+from pytest_thinkbudget.records.record import Record, Slot, probed_thoughts
 
 NOT_PROBED = (
     "no thought was probed. That takes a short answer to compare with, and a test that asks once "
@@ -75,26 +72,26 @@ class _Supplier(dict[Slot, Attempt]):
     def __init__(self) -> None:
         self.thoughts: dict[int, tuple[Attempt, Sequence[Probe]]] = {}  # by sample
 
-    def fetch(self, budget: Budget, sample: int, _: Attempt | None, __: int | None) -> Attempt:
-        return self[budget, sample]
+    def attempts(self, wanted: Sequence[Wanted]) -> list[Attempt]:
+        return [self[each.slot] for each in wanted]
 
-    def fetch_probes(
-        self, budget: Budget, sample: int, *_: object
-    ) -> tuple[int | None, list[Probe]]:
-        own = self[budget, sample]
+    def probes(self, slot: Slot, after_tokens: int, at_least: float) -> ProbedThought:
+        (budget, sample), own = slot, self[slot]
         # A thought with no probes, such as that of a code task, runs on to its reply.
         whole, probes = self.thoughts.get(sample, (own, ()))
         ended = own.finish == "stop" == whole.finish
-        reaches = ended or budget_size(whole.budget) >= budget_size(budget)
+        reaches = ended or whole.budget >= budget
         if not reaches or whole.prompt_hash != own.prompt_hash:
             raise NotApplicableError(f"the thoughts at budget {budget} are not those probed")
-        return own.prompt_tokens, [probe for probe in probes if probe.at < budget_size(budget)]
+        return ProbedThought(
+            own.prompt_tokens, [each for each in probes if each.at < budget.tokens]
+        )
 
 
 class _Climb(BasePolicy):
     """Tries every budget whatever it shows."""
 
-    kind = "climb"
+    name = "climb"
 
     def decide(self, attempts: Attempts) -> Attempt:
         return last_answered([attempts.ask(budget) for budget in self.needs])
@@ -109,7 +106,7 @@ class SuiteReplay:
         self._tasks_with: dict[Slot, set[str]] = defaultdict(set)
         self._tables: dict[tuple[str, tuple[str, ...]], Floats] = {}
         for record in records:
-            slot = (record.budget, record.sample)
+            slot = Slot(record.budget, record.sample)
             self.by_task[record.task][slot] = record
             self._suppliers[record.task][slot] = attempt_of(record)
             self._tasks_with[slot].add(record.task)
@@ -117,21 +114,21 @@ class SuiteReplay:
         for (_, task, sample), record in self._probed.items():
             ungraded = [msgspec.convert(asdict(probe), Probe) for probe in record.probes or ()]
             supplier = self._suppliers[task]
-            supplier.thoughts[sample] = (supplier[record.budget, sample], ungraded)
+            supplier.thoughts[sample] = (supplier[Slot(record.budget, sample)], ungraded)
 
     @cached_property
     def checked_tasks(self) -> set[str]:
         """The tasks that have a visible test."""
         return {record.task for record in self.records if record.visible_pass is not None}
 
-    def covered(self, policy: Policy) -> set[str]:
+    def covered(self, policy: BasePolicy) -> set[str]:
         """The tasks that have every record that the policy may ask for."""
         needed = needed_attempts(policy, self.samples)
         return set.intersection(*(self._tasks_with.get(slot, set()) for slot in needed))
 
-    def obstacle(self, policy: Policy) -> str | None:
+    def obstacle(self, policy: BasePolicy) -> str | None:
         """Why the policy does not apply to this suite, if it does not."""
-        signal = described(policy).relies_on
+        signal = policy.relies_on
         if signal == "visible" and not self.checked_tasks:
             return "the tasks have no visible test"
         if signal == "probes" and not self._probed:
@@ -146,7 +143,7 @@ class SuiteReplay:
         lacking = needed_attempts(policy, self.samples) - self._tasks_with.keys()
         if not lacking:
             return "no task has all the records needed"
-        budget, sample = min(lacking, key=lambda slot: (slot[1], budget_size(slot[0])))
+        budget, sample = min(lacking, key=lambda slot: (slot.sample, slot.budget))
         return (
             f"there are no records at budget {budget}, sample {sample}. "
             "A run with --think-policy generates what a policy needs"
@@ -159,7 +156,9 @@ class SuiteReplay:
         # Where every answer is plainly wrong there is nothing to compare, so nothing is missing.
         return not any(plausible(attempt_of(record)) for record in self.records)
 
-    def replay(self, policy: Policy, tasks: Sequence[str], price: Price | None = None) -> Outcomes:
+    def replay(
+        self, policy: BasePolicy, tasks: Sequence[str], price: Price | None = None
+    ) -> Outcomes:
         """Raises NotApplicableError if the policy finds that it cannot work on these records."""
         if isinstance(policy, Random):
             table = self._by_chance(policy.needs, tasks)
@@ -174,7 +173,7 @@ class SuiteReplay:
         costs = priced(means["prompt_tokens"], means["tokens"], price)
         return Outcomes(**means, **costs, waits=waits)
 
-    def stops(self, policy: Policy) -> dict[tuple[str, int], int | None]:
+    def stops(self, policy: BasePolicy) -> dict[tuple[str, int], int | None]:
         """By task and sample, the place of the probe that it commits, or None for the reply."""
         places = {}
         for task in self.covered(policy):
@@ -184,26 +183,25 @@ class SuiteReplay:
                     places[task, chosen.sample] = chosen.think_tokens if chosen.is_probe else None
         return places
 
-    def _run(self, policy: Policy, task: str, rotation: int) -> tuple[Attempt, Attempts]:
-        supplier = self._suppliers[task]
-        return run_policy(policy, supplier.fetch, self.samples, rotation, supplier.fetch_probes)
+    def _run(self, policy: BasePolicy, task: str, rotation: int) -> tuple[Attempt, Attempts]:
+        bill = Attempts(self._suppliers[task], sample_order(policy.needs, self.samples, rotation))
+        return commit(policy, bill), bill
 
-    def _table(self, policy: Policy, tasks: Sequence[str]) -> Floats:
+    def _table(self, policy: BasePolicy, tasks: Sequence[str]) -> Floats:
         """The figures of Outcomes, by task and rotation. `random` reuses those of others."""
         key = (policy.spec, tuple(tasks))
         if key not in self._tables:
             self._tables[key] = self._decide_all(policy, tasks)
         return self._tables[key]
 
-    def _decide_all(self, policy: Policy, tasks: Sequence[str]) -> Floats:
-        learns = described(policy).kind == "confident"  # the others need no pass over the records
-        deciders = task_policies(policy, self.records, self.samples) if learns else {}
+    def _decide_all(self, policy: BasePolicy, tasks: Sequence[str]) -> Floats:
+        policy = policy.fitted_to(self.records, self.samples)
         figures: list[float | None] = []
         for task in tasks:
-            found, decider = self.by_task[task], deciders.get(task, policy)
+            found, decider = self.by_task[task], policy.for_task(self.records[0].suite, task)
             for rotation in range(self.samples):
                 committed, bill = self._run(decider, task, rotation)
-                record = found[committed.budget, committed.sample]
+                record = found[Slot(committed.budget, committed.sample)]
                 if committed.is_probe:
                     record = self._at_probe(record, committed)
                 figures += _figures(record, bill, len(bill.tried))

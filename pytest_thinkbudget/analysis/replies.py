@@ -1,22 +1,25 @@
 """Looks at the replies themselves: what was cut off, and what deserves a warning."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from pytest_thinkbudget.analysis.rows import ratio
-from pytest_thinkbudget.analysis.summary import ThinkingView
-from pytest_thinkbudget.budgets import Budget, budget_size
-from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.analysis.summary import Failure, ThinkingView
+from pytest_thinkbudget.budgets import OFF, Budget
+from pytest_thinkbudget.records.record import Record, probed_thoughts
 
 
 def thinking_views(records: Sequence[Record]) -> list[ThinkingView]:
     by_budget: dict[Budget, list[Record]] = defaultdict(list)
     for record in records:
         by_budget[record.budget].append(record)
-    off = {(each.suite, each.task, each.sample): each.hidden_pass for each in by_budget.get(0, ())}
+    off = {
+        (each.suite, each.task, each.sample): each.hidden_pass for each in by_budget.get(OFF, ())
+    }
     views = []
-    for budget in sorted(by_budget, key=budget_size):
+    for budget in sorted(by_budget):
         replies = by_budget[budget]
         cut = [reply.tokens for reply in replies if reply.finish == "cut_off"]
         finished = [reply for reply in replies if reply.finish == "stop"]
@@ -43,7 +46,7 @@ def thoughts_are_separate(records: Sequence[Record]) -> bool:
     """
     lengths: dict[tuple[str, int], set[int | None]] = defaultdict(set)
     for record in records:
-        if record.budget != 0 and record.finish == "stop":
+        if record.budget.thinks and record.finish == "stop":
             lengths[record.task, record.sample].add(record.think_tokens)
     return 10 * sum(len(seen) > 1 for seen in lengths.values()) > len(lengths)
 
@@ -79,3 +82,57 @@ def _look_alikes(suites: set[str]) -> list[str]:
         for names in spellings.values()
         if len(names) > 1
     ]
+
+
+def final_answer_at(record: Record) -> int:
+    """The thinking tokens before the probe from which on the answer never changed."""
+    at = record.think_tokens or 0
+    for probe in reversed(record.probes or ()):
+        is_same = probe.extracted is not None and probe.extracted == record.extracted
+        if not (is_same or (probe.hidden_pass and record.hidden_pass)):
+            break
+        at = probe.at
+    return at
+
+
+def share_after_final_answer(records: Iterable[Record]) -> float | None:
+    """At least this much: an answer may have been settled before a probe could show it."""
+    thoughts = probed_thoughts(records).values()
+    thinking = sum(record.think_tokens or 0 for record in thoughts)
+    return ratio(thinking - sum(map(final_answer_at, thoughts)), thinking)
+
+
+UNREADABLE = "unreadable"
+_MOST_CHARACTERS = 80
+_RAISED = re.compile(r"^(?!AssertionError)\w{0,40}(?:Error|Exception)\b", re.MULTILINE)
+
+
+def count_failures(records: Iterable[Record]) -> list[Failure]:
+    by_cause: dict[str, Counter[str]] = defaultdict(Counter)
+    for record in records:
+        if not record.hidden_pass:
+            by_cause[_cause(record)][record.failure or ""] += 1
+    failures = [
+        Failure(cause=cause, replies=texts.total(), example=_example(texts))
+        for cause, texts in by_cause.items()
+    ]
+    return sorted(failures, key=lambda failure: (-failure.replies, failure.cause))
+
+
+def _cause(record: Record) -> str:
+    if record.unreadable:
+        return UNREADABLE
+    if record.timed_out:
+        return "timed out"
+    if record.finish == "cut_off":
+        return "cut off"
+    if record.answer is not None and not record.answer.strip():
+        return "empty"
+    raised = _RAISED.search(record.failure or "")
+    return f"raised {raised[0]}" if raised else record.mistake or "wrong"
+
+
+def _example(texts: Counter[str]) -> str | None:
+    commonest = min(filter(None, texts), key=lambda text: (-texts[text], text), default="")
+    line = " ".join(commonest.split())
+    return (line if len(line) <= _MOST_CHARACTERS else f"{line[:_MOST_CHARACTERS]}...") or None

@@ -1,6 +1,8 @@
 """Turns the outcomes of policies on the same tasks into rows of figures."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -14,7 +16,8 @@ from pytest_thinkbudget.analysis.intervals import (
 )
 from pytest_thinkbudget.analysis.paired import ALPHA, compare_paired, exact_p
 from pytest_thinkbudget.analysis.replay import Outcomes
-from pytest_thinkbudget.analysis.summary import Comparison, PolicyRow
+from pytest_thinkbudget.analysis.summary import Comparison, PolicyRow, TagRow
+from pytest_thinkbudget.records.record import Record
 
 THINKING_OFF, THINKING_FREELY = "fixed:0", "fixed:unlimited"
 EPSILON = 1e-9  # sums of the same shares in another order differ by less
@@ -117,3 +120,31 @@ def _against_all(
     p = min(1.0, comparisons * max(exact_p(ours - theirs, samples) for theirs in budgets))
     verdict = "better" if p <= ALPHA else "indistinguishable"
     return msgspec.structs.replace(result, p_adjusted=p, verdict=verdict)
+
+
+def tag_rows(
+    records: Iterable[Record], tasks: Sequence[str], correct: Mapping[str, Floats]
+) -> list[TagRow]:
+    """`correct` has, for each policy, a value for each of `tasks`."""
+    places = {task: at for at, task in enumerate(tasks)}
+    tagged: dict[str, set[int]] = defaultdict(set)
+    for record in records:
+        for tag in record.tags:
+            tagged[tag].add(places[record.task])
+    groups: list[tuple[str | None, set[int]]] = [
+        (tag, tagged[tag]) for tag in sorted(tagged, key=lambda tag: (-len(tagged[tag]), tag))
+    ]
+    if tagged and (untagged := set(places.values()).difference(*tagged.values())):
+        groups.append((None, untagged))
+    rows = []
+    for name, members in groups:
+        values = {spec: each[sorted(members)] for spec, each in correct.items()}
+        rows.append(
+            TagRow(
+                tag=name,
+                tasks=len(members),
+                accuracy={spec: float(each.mean()) for spec, each in values.items()},
+                accuracy_interval={spec: share_interval(each) for spec, each in values.items()},
+            )
+        )
+    return rows

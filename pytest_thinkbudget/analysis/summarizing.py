@@ -8,18 +8,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_thinkbudget.analysis.costs import check_priced, parse_cost
+from pytest_thinkbudget.analysis.costs import Price, check_priced, parse_cost
 from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
-from pytest_thinkbudget.analysis.failures import count_failures
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
-from pytest_thinkbudget.analysis.overthinking import share_after_settled
-from pytest_thinkbudget.analysis.prices import Price
 from pytest_thinkbudget.analysis.recommend import best_sure, recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
+    count_failures,
     record_notes,
+    share_after_final_answer,
     thinking_views,
     thoughts_are_separate,
 )
@@ -28,6 +27,7 @@ from pytest_thinkbudget.analysis.rows import (
     compare_with_best_fixed,
     fill_row,
     mark_frontier,
+    tag_rows,
 )
 from pytest_thinkbudget.analysis.summary import (
     POOLED,
@@ -35,13 +35,13 @@ from pytest_thinkbudget.analysis.summary import (
     SuiteSummary,
     Summary,
 )
-from pytest_thinkbudget.analysis.tags import tag_rows
-from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies import BasePolicy, NotApplicableError, parse_policy
-from pytest_thinkbudget.policies.ladders import Fixed, carries_thought_on
+from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.attempts import NotApplicableError
+from pytest_thinkbudget.policies.base import BasePolicy
+from pytest_thinkbudget.policies.ladders import Fixed
 from pytest_thinkbudget.records.reading import MAX_SAMPLES, Run
 from pytest_thinkbudget.records.record import Record
 
@@ -109,7 +109,7 @@ def replay_run(
     replays = suite_replays(run.records, summary.samples)
     usual, named = _policies(run, specs, also, summary)
     asked = usual | named
-    budgets = sorted({record.budget for record in run.records}, key=budget_size)
+    budgets = sorted({record.budget for record in run.records})
     baselines = [Fixed((budget,)) for budget in budgets]
     known = run.info.suites if run.info else {}
     parts = []
@@ -261,7 +261,7 @@ def _replay_suite(
             part.outcomes[spec] = replay.replay(policy, tasks, summary.price)
         except NotApplicableError as error:
             obstacles[spec] = str(error)
-    carrying = [spec for spec in part.outcomes if carries_thought_on(usable[spec])]
+    carrying = [spec for spec in part.outcomes if usable[spec].carries_thought_on]
     if carrying and thoughts_are_separate(part.records):
         part.caveats = dict.fromkeys(carrying, _SEPARATE_THOUGHTS)
     unchecked = len(shared - replay.checked_tasks)
@@ -299,7 +299,8 @@ def policy_rows(
         row = PolicyRow(
             policy=spec,
             suite=part.suite.name,
-            kind=policy.kind,
+            kind=policy.name,
+            relies_on=policy.relies_on,
             description=policy.description,
             deployable=policy.deployable,
             by_default=spec not in part.named,
@@ -322,6 +323,6 @@ def _add_rows(
     mark_frontier(rows, summary.cost)
     part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
     part.suite.thinking = thinking_views(part.records)
-    part.suite.thought_after_settled = share_after_settled(part.records)
+    part.suite.thought_after_settled = share_after_final_answer(part.records)
     part.suite.failures = count_failures(part.records)
     summary.policies += rows

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from pytest_thinkbudget.analysis.prices import Price
+from pytest_thinkbudget.analysis.costs import Price
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.defaults import DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.energy.figures import Basis
@@ -43,6 +43,7 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     tasks: int = 0
     kind: str = "custom"  # the word that starts a built-in policy's spec
     description: str = ""  # what it does, in plain words
+    relies_on: str | None = None  # "visible", "agreement" or "probes"
     deployable: bool = True
     by_default: bool = False  # no user, gate or live run asked for it
     not_applicable: str | None = None

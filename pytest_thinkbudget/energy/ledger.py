@@ -8,7 +8,7 @@ it enters; they leave as None.
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_thinkbudget.energy.busy import BusyWatch
 from pytest_thinkbudget.energy.figures import Basis, Cost, EnergyReport, Idle
@@ -47,7 +47,20 @@ class Account:
 
 
 Shares = Sequence[tuple[Account, float]]
-Parts = Sequence[tuple[Account, Phase, float]]
+
+
+class Part(NamedTuple):
+    """What one phase of a reply takes from an account."""
+
+    account: Account
+    phase: Phase
+    fraction: float = 1.0
+
+
+def use_of(shares: Shares) -> Use:
+    """One step's accounts all have the same."""
+    account, _ = shares[0]
+    return account.use
 
 
 class Ledger:
@@ -95,7 +108,7 @@ class Ledger:
             account.ended_at = now
         for account in waiting:
             account.wait_seconds += seconds
-        use = shares[0][0].use
+        use = use_of(shares)
         self.seconds_by_use[use] += seconds
         self._batched |= in_flight > 1
         if use != "between":
@@ -106,11 +119,11 @@ class Ledger:
         """The time since the previous call went on no reply."""
         self.spend(())
 
-    def is_settled(self, accounts: Iterable[Account]) -> bool:
+    def is_priced(self, accounts: Iterable[Account]) -> bool:
         """Whether the joules of these accounts are final."""
         return True
 
-    def cost(self, parts: Parts) -> Cost:
+    def cost(self, parts: Sequence[Part]) -> Cost:
         """The cost of a reply that is made of these fractions of these accounts."""
         seconds = latency = wall_seconds = sequence_seconds = busy_seconds = 0.0
         by_phase: dict[Phase, float] = defaultdict(float)
@@ -123,7 +136,7 @@ class Ledger:
             by_phase[phase] += account.joules * fraction
         busy = busy_seconds > BUSY_FRACTION * wall_seconds
         joules = known(sum(by_phase.values()))
-        if joules is None or not self.is_settled(account for account, _, _ in parts):
+        if joules is None or not self.is_priced(account for account, _, _ in parts):
             return Cost(seconds=known(seconds), latency=known(latency), busy=busy)
         basis = self._basis(batched=sequence_seconds > wall_seconds)
         return Cost(
@@ -193,3 +206,36 @@ class Ledger:
 def known(amount: float) -> float | None:
     """None for NaN, and for the 0 of something that was never measured."""
     return amount if amount > 0 else None
+
+
+class EstimatedLedger(Ledger):
+    """For `watts:N`: a power that the user states, times the engine's time."""
+
+    basis = "estimated"
+
+    def __init__(self, watts: float, watch: BusyWatch | None = None) -> None:
+        super().__init__(watch=watch)
+        self.meter = f"ESTIMATE ({watts:g} W times the time; nothing is measured)"
+        self._watts = watts
+
+    def _price(self, shares: Shares, weight: float, seconds: float) -> None:
+        self._charge(shares, self._watts * seconds / weight)
+
+
+# Powers of two: their sums are exact in any order.
+JOULES_PER_TOKEN = 1 / 4
+SECONDS_PER_TOKEN = 1 / 64
+
+
+class SimulatedLedger(Ledger):
+    """The stub's. It ignores the clock, so its figures do not depend on the batching."""
+
+    meter = f"SIMULATED ({JOULES_PER_TOKEN} J a token)"
+    basis = "simulated"
+
+    def spend(self, shares: Shares, in_flight: int = 1, waiting: Iterable[Account] = ()) -> None:
+        for account, tokens in shares:
+            account.seconds += tokens * SECONDS_PER_TOKEN
+            account.wait_seconds = account.seconds
+            self.seconds_by_use[account.use] += tokens * SECONDS_PER_TOKEN
+        self._charge(shares, JOULES_PER_TOKEN)

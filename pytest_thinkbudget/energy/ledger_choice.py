@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_thinkbudget.energy.busy import BusyWatch, read_cpu_use
-from pytest_thinkbudget.energy.estimated import EstimatedLedger
-from pytest_thinkbudget.energy.ledger import Ledger
+from pytest_thinkbudget.energy.ledger import EstimatedLedger, Ledger, SimulatedLedger
 from pytest_thinkbudget.energy.metered import MeteredLedger
 from pytest_thinkbudget.energy.meters import amd, apple, nvidia, rapl
-from pytest_thinkbudget.energy.meters.choice import MeterSpec, parse_meter_spec
-from pytest_thinkbudget.energy.meters.meter import MeterError
+from pytest_thinkbudget.energy.meters.meter import MeterError, MeterSpec, parse_meter_spec
 from pytest_thinkbudget.energy.poller import Poller
-from pytest_thinkbudget.energy.simulated import SimulatedLedger
 
 RunsOn = Literal["cpu", "gpu", "loopback", "remote", "nothing"]
 
@@ -27,7 +24,7 @@ def open_ledger(spec: str, runs_on: RunsOn, simulated: bool = False) -> Ledger:
     The engine has a process of its own, so the run is its parent and all that descends from that.
     """
     wanted = parse_meter_spec(spec)
-    if simulated and wanted.kind == "auto":
+    if simulated and wanted.name == "auto":
         return SimulatedLedger()
     # A server's work looks like another program's, so its machine is judged only while it rests.
     watch = partial(
@@ -47,11 +44,11 @@ def open_ledger(spec: str, runs_on: RunsOn, simulated: bool = False) -> Ledger:
 
 
 def _start_pollers(wanted: MeterSpec, runs_on: RunsOn) -> list[Poller]:
-    if wanted.kind == "none":
+    if wanted.name == "none":
         raise MeterError("--think-meter is none")
     if runs_on == "remote":
         raise MeterError(f"a remote server's energy cannot be read here; {ESTIMATE_ADVICE}")
-    if wanted.kind != "auto":
+    if wanted.name != "auto":
         return [_start(wanted)]
     if runs_on == "loopback":
         raise MeterError(
@@ -68,9 +65,9 @@ def _start_pollers(wanted: MeterSpec, runs_on: RunsOn) -> list[Poller]:
 def _start_for_gpu_model() -> list[Poller]:
     """Its GPU is needed, since the CPU alone would give a small part as if it were the whole."""
     reasons = []
-    for kind in ("nvml", "amdgpu"):
+    for name in ("nvml", "amdgpu"):
         try:
-            gpu = _start(MeterSpec(kind), only_in_use=True)
+            gpu = _start(MeterSpec(name), only_in_use=True)
         except MeterError as error:
             reasons.append(str(error))
             continue
@@ -86,7 +83,7 @@ def _start_for_gpu_model() -> list[Poller]:
 def _start(wanted: MeterSpec, only_in_use: bool = False) -> Poller:
     # Absolute, because an application may change its working directory while the meter runs.
     folder = Path(os.path.expanduser(wanted.folder)).absolute() if wanted.folder else None  # noqa: PTH111
-    match wanted.kind:
+    match wanted.name:
         case "rapl":
             meter = rapl.open_rapl(folder or rapl.POWERCAP)
         case "amdgpu":

@@ -13,10 +13,10 @@ Messages = Sequence[Mapping[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class DecodeRequest:
     """Append `feed` to a sequence, then generate until the turn ends or `max_tokens` is reached.
 
-    Afterwards the sequence holds all but the last generated token. The next stretch feeds that
+    Afterwards the sequence holds all but the last generated token. The next request feeds that
     one again if it is wanted, so nothing is ever rolled back.
     """
 
@@ -28,7 +28,7 @@ class Stretch:
     closer: int | None = None  # or only after this token. A back end that can, stops at it.
     # Where the thought began, if this is part of one. No draw may depend on where it is cut.
     thought_start: int | None = None
-    # Of the text's length and last token: whether the stretch is to end there.
+    # Of the text's length and last token: whether the request is to end there.
     is_turn: Callable[[int, int], bool] | None = None
 
     def ends_at(self, length: int, token: int) -> bool:
@@ -54,14 +54,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Capacity:
-    parallel: int  # stretches that may run at once
+    parallel: int  # requests that may run at once
     sequences: int  # sequences that may exist, numbered from 0; more than parallel + kept
     sequence_tokens: int
     kept: int = 0  # how many of them may be set aside for what they have read
     note: str | None = None  # for the user, if memory allowed less than was asked
 
-    def rooms(self, tokens: int) -> int:
-        """How many sequences' room it takes to hold one of this length."""
+    def slots(self, tokens: int) -> int:
+        """A slot is the cache space planned for one sequence. A longer sequence takes several."""
         return -(-tokens // self.sequence_tokens) if self.sequence_tokens else sys.maxsize
 
 
@@ -86,17 +86,17 @@ class Backend(Protocol):
         """Make room for sequences of at least this length. Called while none is in use."""
 
     def fork(self, source: int, target: int) -> None:
-        """Make the empty `target` a copy of `source`, which is between stretches."""
+        """Make the empty `target` a copy of `source`, which is between requests."""
 
     def release(self, sequence: int) -> None:
-        """Empty the sequence, and stop its stretch if one is running."""
+        """Empty the sequence, and stop its request if one is running."""
 
-    def start(self, sequence: int, stretch: Stretch) -> None: ...
+    def start(self, sequence: int, request: DecodeRequest) -> None: ...
 
     def step(self) -> Step:
-        """Advance the started stretches, or wait up to about 0.2 s for them."""
+        """Advance the started requests, or wait up to about 0.2 s for them."""
 
-    def settle(self) -> Step | None:
+    def drain(self) -> Step | None:
         """Wait for what goes on between steps, and begin nothing. None if nothing does."""
 
     def close(self) -> None: ...

@@ -5,22 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.energy.ledger import Account, Phase
-from pytest_thinkbudget.engine.backend import Output, Stretch
-from pytest_thinkbudget.engine.jobs import Excerpt, Job, Probe, Reply
-from pytest_thinkbudget.engine.narration import Narrator
-
-Part = tuple[Account, Phase, float]
+from pytest_thinkbudget.energy.ledger import Account, Part, Phase
+from pytest_thinkbudget.engine.backend import DecodeRequest, Output
+from pytest_thinkbudget.engine.jobs import Delta, Job, Probe, Reply
+from pytest_thinkbudget.engine.streaming import TextStreamer
 
 
 @dataclass(frozen=True, slots=True)
 class Decode:
-    """Run a stretch on this sequence. The scheduler sends back its Output."""
+    """Run a request on this sequence. The scheduler sends back its Output."""
 
-    stretch: Stretch
+    request: DecodeRequest
     reading: Account
     generating: Account
-    narrate: Callable[[Output], Excerpt | None] | None = None  # of the output so far
+    stream: Callable[[Output], Delta | None] | None = None  # of the output so far
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +74,7 @@ class Branch:
     probes: list[Probed] | None = None  # replaced, never changed, so that copies can share it
     reads: list[Part] = field(default_factory=list)
     spans: list[tuple[Account, int, int]] = field(default_factory=list)  # over `tokens`
-    narrator: Narrator | None = None
+    streamer: TextStreamer | None = None
 
     def copy(self) -> "Branch":
         return replace(
@@ -100,10 +98,10 @@ class Branch:
         """Feed all but the last `leave` tokens. With no phase, no reply pays for it."""
         if feed := self.text[self.fed : len(self.text) - leave]:
             reading = Account("replies")
-            yield Decode(Stretch(self.job, feed, 0), reading, reading)
+            yield Decode(DecodeRequest(self.job, feed, 0), reading, reading)
             self.fed += len(feed)
             if phase:
-                self.reads.append((reading, phase, 1.0))
+                self.reads.append(Part(reading, phase))
 
     def generate(
         self,
@@ -116,16 +114,16 @@ class Branch:
     ) -> Steps[None]:
         """`phase` is that of the tokens not yet fed, which are read first."""
         feed = self.text[self.fed :]
-        stretch = Stretch(
+        request = DecodeRequest(
             self.job, feed, max_tokens, self.seed, scored, closer, self.thought_start, is_turn
         )
         generating = Account("replies")
         reading = Account("replies") if len(feed) > 1 else generating
         output: Output = yield Decode(
-            stretch, reading, generating, self._narrate if self.narrator else None
+            request, reading, generating, self._stream if self.streamer else None
         )
         if reading is not generating:
-            self.reads.append((reading, phase, 1.0))
+            self.reads.append(Part(reading, phase))
         self.spans.append((generating, len(self.tokens), len(self.tokens) + len(output.tokens)))
         self.tokens += output.tokens
         self.text += output.tokens
@@ -136,9 +134,9 @@ class Branch:
         self.logprobs += output.logprobs
         self.entropies += output.entropies
 
-    def _narrate(self, output: Output) -> Excerpt | None:
+    def _stream(self, output: Output) -> Delta | None:
         new = output.tokens[: -1 if output.ended else None]
-        return self.narrator.tell(self.tokens + new) if self.narrator else None
+        return self.streamer.delta(self.tokens + new) if self.streamer else None
 
     def carry(self, tokens: list[int], *, ended: bool) -> None:
         """Take these tokens from an earlier reply, as if they had just been generated."""
@@ -158,7 +156,7 @@ class Branch:
         for account, start, stop in self.spans:
             share = max(0, min(stop, answer_stop) - max(start, answer_start)) / (stop - start)
             if share > 0:
-                parts.append((account, "answer", share))
+                parts.append(Part(account, "answer", share))
             if share < 1:
-                parts.append((account, "thought", 1 - share))
+                parts.append(Part(account, "thought", 1 - share))
         return parts

@@ -7,32 +7,40 @@ of the sequence is given the words at the cut and the closer, and answers. Nothi
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+from typing import NamedTuple
 
 import msgspec
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
+from pytest_thinkbudget.budgets import OFF, Budget
 from pytest_thinkbudget.conversations import Message
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.branch import Branch, Deliver, Fork, Probed, Steps
 from pytest_thinkbudget.engine.families import PROMPTED, Family
 from pytest_thinkbudget.engine.jobs import Finish, Job, Reply, packed, unpacked
 from pytest_thinkbudget.engine.markers import Marker, answer_in_tokens
-from pytest_thinkbudget.engine.narration import Narrator
 from pytest_thinkbudget.engine.probes import Prober
 from pytest_thinkbudget.engine.prompts import Prompter
 from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.engine.streaming import TextStreamer
 from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
 
 LEAST_ANSWER_ROOM_TOKENS = 256
 
 
+class Checkpoint(NamedTuple):
+    """Where a budget ends the thought."""
+
+    tokens: int
+    budget: Budget
+
+
 @dataclass(frozen=True, eq=False)
-class Course:
-    """One sequence's way through a job: its prompt with thinking off, or its thought."""
+class Rollout:
+    """One continuation of a job's prompt: with thinking off, or a thought and its forks."""
 
     job: Job
     prompt: list[int]
-    checkpoints: list[tuple[int, Budget]]  # where each budget ends the thought, ascending
+    checkpoints: list[Checkpoint]  # in ascending order
     sequence_tokens: int  # the longest that it, or a fork of it, can grow
 
     @cached_property
@@ -40,7 +48,9 @@ class Course:
         """The most that a sequence may hold beforehand. One token is left to draw the next from."""
         earlier = self.job.earlier
         carried = unpacked(earlier.trace) if earlier and self.checkpoints else []
-        return packed((self.prompt + (carried and carried[: self.checkpoints[0][0]]))[:-1])
+        if carried:
+            carried = carried[: self.checkpoints[0].tokens]
+        return packed((self.prompt + carried)[:-1])
 
 
 class Forcing:
@@ -61,27 +71,27 @@ class Forcing:
             for thinking in (False, True)
         ]
 
-    def courses(self, job: Job) -> tuple[list[Course], dict[Budget, ThinkBudgetError]]:
+    def rollouts(self, job: Job) -> tuple[list[Rollout], dict[Budget, ThinkBudgetError]]:
         """Also the budgets that do not fit the context."""
-        courses, refused = [], {}
+        rollouts, refused = [], {}
         answer_limit, limit = self._settings.answer_limit, self._settings.thought_limit
-        for thinking in sorted({budget != 0 for budget in job.budgets}):
+        for thinking in sorted({budget.thinks for budget in job.budgets}):
             prompt = self._prompter.tokens(job.prompt, thinking=thinking)
-            before = len(prompt) + len(self._prompter.cut_tokens) * thinking
+            before = len(prompt) + (len(self._prompter.cut_tokens) if thinking else 0)
             room = self._context - before - min(answer_limit, LEAST_ANSWER_ROOM_TOKENS)
             unlimited = max(1, min(limit, room))
-            points: list[tuple[int, Budget]] = []
-            for budget in (each for each in job.budgets if (each != 0) == thinking):
-                point = unlimited if budget == UNLIMITED else budget
+            points: list[Checkpoint] = []
+            for budget in (each for each in job.budgets if each.thinks == thinking):
+                point = budget.most_tokens(unlimited)
                 if (point := min(point, job.total_limit or point)) > room:
                     refused[budget] = self._too_long(job, budget, len(prompt))
                 else:
-                    points.append((point, budget))
+                    points.append(Checkpoint(point, budget))
             if points:
-                points.sort(key=lambda pair: pair[0])
-                longest = min(self._context, before + points[-1][0] + answer_limit)
-                courses.append(Course(job, prompt, points if thinking else [], longest))
-        return courses, refused
+                points.sort(key=lambda point: point.tokens)
+                longest = min(self._context, before + points[-1].tokens + answer_limit)
+                rollouts.append(Rollout(job, prompt, points if thinking else [], longest))
+        return rollouts, refused
 
     def _too_long(self, job: Job, budget: Budget, prompt_tokens: int) -> ThinkBudgetError:
         name = f"Task {job.task} of {job.suite}" if job.suite else "The prompt"
@@ -92,21 +102,21 @@ class Forcing:
             "own setting, or another model)."
         )
 
-    def steps(self, course: Course, branch: Branch) -> Steps[None]:
-        """Follow the course on a branch that holds its prompt, some of it already fed."""
-        branch.seed = course.job.seed(self._settings)
-        if course.job.streams:
-            branch.narrator = Narrator(self._closer, self._family)
-        if course.checkpoints:
-            return self._think(course, branch)
-        return self._answer(_Thought(branch, [0], len(branch.text), 0, "stop"))
+    def steps(self, rollout: Rollout, branch: Branch) -> Steps[None]:
+        """Follow the rollout on a branch that holds its prompt, some of it already fed."""
+        branch.seed = rollout.job.seed(self._settings)
+        if rollout.job.streams:
+            branch.streamer = TextStreamer(self._closer, self._family)
+        if rollout.checkpoints:
+            return self._think(rollout, branch)
+        return self._answer(_Thought(branch, [OFF], len(branch.text), 0, "stop"))
 
-    def _think(self, course: Course, branch: Branch) -> Steps[None]:
+    def _think(self, rollout: Rollout, branch: Branch) -> Steps[None]:
         prompt_tokens = branch.thought_start = len(branch.text)
-        earlier = course.job.earlier
-        if course.job.probe and not (earlier and earlier.trace and earlier.probes is None):
+        earlier = rollout.job.earlier
+        if rollout.job.probe and not (earlier and earlier.trace and earlier.probes is None):
             branch.probes = []
-        for index, (point, budget) in enumerate(course.checkpoints):
+        for index, (point, budget) in enumerate(rollout.checkpoints):
             length = yield from self._think_until(point, branch)
             if length is None and not branch.ended and len(branch.tokens) < point:
                 yield from self._stop_at_probe(
@@ -114,7 +124,7 @@ class Forcing:
                 )
                 return
             if length is not None or branch.ended:
-                remaining = [budget for _, budget in course.checkpoints[index:]]
+                remaining = [budget for _, budget in rollout.checkpoints[index:]]
                 thought = _Thought(
                     branch, remaining, prompt_tokens, length or len(branch.tokens), "stop", True
                 )
@@ -122,17 +132,17 @@ class Forcing:
                     yield from self._last_answer(thought)
                 else:
                     yield self._deliver(thought, "stop", ("unclosed",))
-                    if course.job.may_go_on:
+                    if rollout.job.may_go_on:
                         yield branch.keep()
                 return
-            if budget == UNLIMITED or point == course.job.total_limit:
-                limits = (self._settings.thought_limit, course.job.total_limit)
+            if not budget.cuts or point == rollout.job.total_limit:
+                limits = (self._settings.thought_limit, rollout.job.total_limit)
                 flags = () if point in limits else ("context_full",)
                 thought = _Thought(branch, [budget], prompt_tokens, point, "cut_off")
                 yield self._deliver(thought, "cut_off", flags)
                 continue
             thought = _Thought(branch, [budget], prompt_tokens, point, "forced")
-            if index == len(course.checkpoints) - 1:
+            if index == len(rollout.checkpoints) - 1:
                 yield from self._last_answer(thought)
             else:
                 yield Fork(self._answer(replace(thought, branch=branch.copy())))
@@ -142,11 +152,10 @@ class Forcing:
 
         It stops short of `point` at a probe that is sure enough for the job.
         """
-        closer = self._closer
-        earlier = branch.job.earlier
+        closer, earlier, form = self._closer, branch.job.earlier, branch.job.probe
         known = unpacked(earlier.trace) if earlier else []
         while len(branch.tokens) < point and not branch.ended:
-            seen = len(branch.tokens)
+            seen, is_turn = len(branch.tokens), self._prober.next_turn(branch)
             if earlier and seen < len(known):
                 yield from branch.read("prefill", leave=1)
                 ended = earlier.thought_ended and point >= len(known)
@@ -156,10 +165,8 @@ class Forcing:
                     branch.probes = [
                         Probed(each) for each in earlier.probes or () if each.at < point
                     ]
-            elif (is_turn := self._prober.next_turn(branch)) and is_turn(
-                len(branch.text), branch.text[-1]
-            ):
-                made = yield from self._prober.probe(branch)
+            elif form and is_turn and is_turn(len(branch.text), branch.text[-1]):
+                made = yield from self._prober.probe(branch, form)
                 branch.probes = [*(branch.probes or ()), made]
                 if (least := branch.job.stop_when_sure) is not None and made.probe.is_sure(least):
                     break
@@ -203,9 +210,9 @@ class Forcing:
         allowed = min(allowed, branch.job.total_limit or allowed)
         wanted = allowed - len(branch.tokens)
         count = min(wanted, self._context - len(branch.text))
-        if branch.narrator:
+        if branch.streamer:
             is_cut = thought.finish == "forced"
-            branch.narrator.end_thought(thought.length, *self._texts(thought), is_cut=is_cut)
+            branch.streamer.end_thought(thought.length, *self._texts(thought), is_cut=is_cut)
         if count > 0 and not branch.ended:
             yield from branch.generate(count, "answer" if branch.tokens else "prefill", scored=True)
         if branch.ended:

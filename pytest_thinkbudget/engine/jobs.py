@@ -14,6 +14,7 @@ from pytest_thinkbudget.conversations import Conversation, identity
 from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.energy.ledger import Ledger
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.kinds.question import ProbeForm, Script
 
 Finish = Literal["stop", "forced", "cut_off"]
 
@@ -26,14 +27,6 @@ def packed(tokens: list[int]) -> bytes:
 
 def unpacked(data: bytes) -> list[int]:
     return array("I", data).tolist()
-
-
-class Script(msgspec.Struct, frozen=True):
-    """The answers that the stub chooses from. No real model is shown them."""
-
-    right: str
-    wrong: tuple[str, ...]
-    visible_only: str | None = None
 
 
 class Probe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -93,10 +86,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     total_limit: int | None = None  # ends a reply at this many tokens, its thought included
     earlier: Reply | None = None  # a reply to this prompt whose thought is carried on
     may_go_on: bool = False  # a later job may carry this thought on, so its cache is worth keeping
-    probe: str | None = None  # the kind of answer to probe the thought for
+    probe: ProbeForm | None = None  # if the thought is to be probed
     stop_when_sure: float | None = None  # at the first probe with this mean token probability
     script: Script | None = None
-    streams: bool = False  # its one reply is told in excerpts as well
+    streams: bool = False  # its one reply is sent in deltas as well
 
     def seed(self, settings: Settings) -> int | None:
         """None is greedy."""
@@ -106,7 +99,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
 
 
-class Excerpt(msgspec.Struct, frozen=True):
+class Delta(msgspec.Struct, frozen=True):
     """More text of a reply that is still being made."""
 
     thought: str
@@ -122,7 +115,7 @@ class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):
     reply: Reply | None = None
     error: str | None = None
     blames_prompt: bool = False
-    excerpt: Excerpt | None = None  # comes alone, with no budgets
+    delta: Delta | None = None  # comes alone, with no budgets
 
 
 class TokenCount(msgspec.Struct):
@@ -160,9 +153,11 @@ class JobQueue:
         self._jobs.pop(job_id, None)
 
     def first_rank(self) -> int:
-        while self._order[0][1] not in self._jobs:
-            heapq.heappop(self._order)
-        return self._order[0][0]
+        while True:
+            rank, job_id = self._order[0]
+            if job_id in self._jobs:
+                return rank
+            heapq.heappop(self._order)  # It was discarded.
 
     def pop(self) -> tuple[int, Job]:
         self.first_rank()
@@ -194,7 +189,7 @@ class Runner(Protocol):
         No job is begun while `width` sequences are in flight.
         """
 
-    def settle(self) -> bool:
+    def drain(self) -> bool:
         """Like `step`, but it only lets requests in flight end. True once the model rests."""
 
     def collect(self) -> list[Delivery]: ...

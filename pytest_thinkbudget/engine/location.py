@@ -7,7 +7,7 @@ from typing import Literal
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 
-ModelKind = Literal["stub", "file", "hub", "server", "recording"]
+ModelSource = Literal["stub", "file", "hub", "server", "recording"]
 
 _FORMS = (
     "Give stub, FILE.gguf, hf:OWNER/REPO/FILE.gguf, a server's URL, or a FILE.jsonl of replies."
@@ -15,7 +15,7 @@ _FORMS = (
 _SHARD = re.compile(r"(.*)-\d{5}-of-(?!00000)(\d{5})\.gguf")
 
 
-def model_kind(model: str) -> ModelKind:
+def model_source(model: str) -> ModelSource:
     if model == "stub":
         return "stub"
     if model.startswith("hf:"):
@@ -27,24 +27,24 @@ def model_kind(model: str) -> ModelKind:
 
 def locate(model: str) -> str:
     """The model as the engine opens it. A file on the hub is downloaded first, once."""
-    kind = model_kind(model)
-    if kind == "stub":
+    source = model_source(model)
+    if source == "stub":
         return model
-    if kind == "server":
+    if source == "server":
         from pytest_thinkbudget.engine.backends.servers.address import parse_urls
 
         parse_urls(model)  # refuses one that would put a secret in run.json
         return model
-    if kind != "hub" and not Path(model).expanduser().is_file():
+    if source != "hub" and not Path(model).expanduser().is_file():
         raise ThinkBudgetError(f"The model file {model} does not exist. {_FORMS}")
-    if kind != "recording" and not find_spec("llama_cpp"):
+    if source != "recording" and not find_spec("llama_cpp"):
         raise ThinkBudgetError(
             "A GGUF model needs llama-cpp-python, which is not installed. Install the [llama] "
             "extra: run pip install '.[llama]' in the checkout, or pip install llama-cpp-python."
         )
-    path = Path(_download(model) if kind == "hub" else model).expanduser()
+    path = Path(_download(model) if source == "hub" else model).expanduser()
     # Shards are found by name, and in the hub's cache a link leads to a blob that has none.
-    keeps_name = kind == "hub" or _SHARD.fullmatch(path.name)
+    keeps_name = source == "hub" or _SHARD.fullmatch(path.name)
     files = shards(str(path.absolute() if keeps_name else path.resolve()))
     if missing := [file for file in files if not Path(file).is_file()]:
         raise ThinkBudgetError(

@@ -59,7 +59,9 @@ def _after_thought(text: str, family: Family, *, spills: bool) -> Answer:
         answer = answer.lstrip().removeprefix(before)
     # Leading spaces stay: an answer may be the indented body of a function.
     answer = answer.rstrip().removesuffix(family.after_answer).rstrip().lstrip("\r\n")
-    return Answer(answer, start, stop, ("reopened",) if openers else ("spilled",) * bool(closers))
+    if openers or closers:
+        return Answer(answer, start, stop, ("reopened" if openers else "spilled",))
+    return Answer(answer, start, stop)
 
 
 def _unquoted(marker: str, text: str) -> Iterator[int]:

@@ -10,8 +10,9 @@ from bisect import bisect_left, insort
 from collections import deque
 from dataclasses import dataclass
 
+from pytest_thinkbudget.energy.ledger import Part
 from pytest_thinkbudget.engine.backend import Backend, Capacity
-from pytest_thinkbudget.engine.branch import Keep, Part
+from pytest_thinkbudget.engine.branch import Keep
 from pytest_thinkbudget.engine.jobs import TOKEN_BYTES, packed
 
 LEAST_SHARED_TOKENS = 4  # fewer are not worth the further step
@@ -30,7 +31,7 @@ class PrefixCache:
         self._backend = backend
         self._most_kept = 0
         self._free: list[int] = []
-        self._rooms: dict[int, list[int]] = {}  # the numbers that each sequence in use stands for
+        self._slots: dict[int, list[int]] = {}  # those that each sequence in use takes
         self._kept: dict[bytes, Prefix] = {}  # the least lately used first
         self._waiting: list[bytes] = []
         self._recent: deque[bytes] = deque()
@@ -77,19 +78,19 @@ class PrefixCache:
         ends = range(TOKEN_BYTES, len(known[first]) + 1, TOKEN_BYTES)
         return bisect_left(ends, True, key=lambda end: known[first][:end] != known[last][:end])
 
-    def take(self, rooms: int) -> int | None:
+    def take(self, slots: int) -> int | None:
         """An empty sequence. What a waiting prompt starts with is not given up for one."""
-        while len(self._free) < rooms:
+        while len(self._free) < slots:
             if (spare := self._spare()) is None:
                 return None
             self._evict(spare)
-        numbers = [heapq.heappop(self._free) for _ in range(rooms)]
-        self._rooms[numbers[0]] = numbers
+        numbers = [heapq.heappop(self._free) for _ in range(slots)]
+        self._slots[numbers[0]] = numbers
         return numbers[0]
 
     def release(self, sequence: int) -> None:
         self._backend.release(sequence)
-        for number in self._rooms.pop(sequence):
+        for number in self._slots.pop(sequence):
             heapq.heappush(self._free, number)
 
     def keep(self, sequence: int, keep: Keep) -> None:

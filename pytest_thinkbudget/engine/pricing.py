@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.energy.figures import TOTALS, Amounts, Cost, add_costs
-from pytest_thinkbudget.energy.ledger import Ledger
-from pytest_thinkbudget.engine.branch import Deliver, Part, Probed
-from pytest_thinkbudget.engine.jobs import Delivery, Excerpt, Job, Probe, Reply
+from pytest_thinkbudget.energy.ledger import Ledger, Part
+from pytest_thinkbudget.engine.branch import Deliver, Probed
+from pytest_thinkbudget.engine.jobs import Delivery, Delta, Job, Probe, Reply
 from pytest_thinkbudget.errors import ModelGoneError, PromptError, ThinkBudgetError
 
 
@@ -19,14 +19,14 @@ class Outbox:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._held: deque[Delivery | tuple[int, Job, Deliver]] = deque()
-        self._told: list[Delivery] = []
+        self._deltas: list[Delivery] = []
 
     def add(self, job_id: int, job: Job, finished: Deliver) -> None:
         self._held.append((job_id, job, finished))
 
-    def tell(self, job_id: int, excerpt: Excerpt) -> None:
+    def add_delta(self, job_id: int, delta: Delta) -> None:
         """It has no cost, and so waits for nothing."""
-        self._told.append(Delivery(job_id, (), excerpt=excerpt))
+        self._deltas.append(Delivery(job_id, (), delta=delta))
 
     def fail(self, job_id: int, budgets: tuple[Budget, ...], error: ThinkBudgetError) -> None:
         if isinstance(error, ModelGoneError):
@@ -38,12 +38,12 @@ class Outbox:
         )
 
     def collect(self) -> list[Delivery]:
-        deliveries, self._told = self._told, []
+        deliveries, self._deltas = self._deltas, []
         while self._held:
             if not isinstance(first := self._held[0], Delivery):
                 job_id, job, finished = first
                 parts = chain(finished.parts, *(each.parts for each in finished.probes or ()))
-                if not self._ledger.is_settled([part[0] for part in parts]):
+                if not self._ledger.is_priced([part.account for part in parts]):
                     break
                 first = Delivery(job_id, finished.budgets, self._priced(finished, job))
             deliveries.append(first)
@@ -70,7 +70,7 @@ class Outbox:
             }
             return replace(each.probe, **amounts)
 
-        thinking = [part for part in finished.parts if part[1] == "thought"]
+        thinking = [part for part in finished.parts if part.phase == "thought"]
         return replace(
             finished.reply,
             cost=cost_of(finished.parts),

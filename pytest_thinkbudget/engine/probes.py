@@ -4,7 +4,6 @@ Where they fall depends on the thought's own tokens alone, never on the budgets 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from statistics import fmean
 
@@ -13,31 +12,11 @@ from msgspec.structs import replace
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.branch import Branch, Fork, Probed, Steps
 from pytest_thinkbudget.engine.jobs import Probe
-from pytest_thinkbudget.tasks.formulas import closing_brace
+from pytest_thinkbudget.kinds.question import ProbeForm
 
 THOUGHT_TOKENS_PER_PROBE_TOKEN = 10
 MOST_PROBES = 30
 LONGEST_WAIT_TOKENS = 128  # for a line to end
-
-
-@dataclass(frozen=True)
-class Form:
-    start: str
-    close: str
-    most_tokens: int
-
-    def filling(self, text: str) -> str | None:
-        """What the model put in, once it has closed it."""
-        end = closing_brace(text) if self.close == "}" else text.find(self.close)
-        return None if end in (None, -1) else text[:end]
-
-
-FORMS = {
-    "number": Form("The answer is \\boxed{", "}", 10),
-    "math": Form("The answer is \\boxed{", "}", 24),
-    "choice": Form("The answer is (", ")", 2),
-    "text": Form('The answer is "', '"', 12),
-}
 
 
 class Prober:
@@ -55,7 +34,7 @@ class Prober:
         """
         if branch.probes is None or branch.job.probe is None or len(branch.probes) == MOST_PROBES:
             return None
-        form = FORMS[branch.job.probe]
+        form = branch.job.probe
         most = len(self._inserted(form)) + form.most_tokens
         spent = sum(each.probe.tokens for each in branch.probes)
         last = branch.probes[-1].probe.at if branch.probes else 0
@@ -67,14 +46,13 @@ class Prober:
             and (length >= first + LONGEST_WAIT_TOKENS or self._ends_line(token))
         )
 
-    def probe(self, branch: Branch) -> Steps[Probed]:
+    def probe(self, branch: Branch, form: ProbeForm) -> Steps[Probed]:
         """The thought waits meanwhile, so that it can be stopped right here."""
         made: list[Probed] = []
-        yield Fork(self._fill_in(branch, made), is_awaited=True)
+        yield Fork(self._fill_in(branch, form, made), is_awaited=True)
         return made[0]
 
-    def _fill_in(self, thought: Branch, made: list[Probed]) -> Steps[None]:
-        form = FORMS[thought.job.probe or ""]
+    def _fill_in(self, thought: Branch, form: ProbeForm, made: list[Probed]) -> Steps[None]:
         inserted = self._inserted(form)
         fork = Branch(thought.job, thought.text + inserted, fed=thought.fed)
         self._backend.tokens.inserted += len(inserted)
@@ -91,5 +69,5 @@ class Prober:
     def _score(self, fork: Branch, filling: str) -> float | None:
         """A last token that only closes it is left out, since that can be spelled in many ways."""
         only_closes = self._backend.detokenize(fork.tokens[:-1]) == filling
-        scores = fork.logprobs[: len(fork.tokens) - only_closes]
+        scores = fork.logprobs[: -1 if only_closes else None]
         return round(fmean(scores), 6) if len(fork.logprobs) == len(fork.tokens) else None

@@ -16,7 +16,7 @@ PROMPTED_CLOSING = "\n\nHere is my final answer.\n"
 _MARKER_LIKE = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Za-z_]{3,30}\]|/no_?think|/think")
 # Noncharacters, which Unicode sets aside for a program's own use, stand in for such text.
 _STAND_IN = re.compile("\ufdd0([0-9]+)\ufdd1")
-_PROBE = "\ufdd2"
+_SENTINEL = "\ufdd2"
 
 
 class Prompter:
@@ -90,7 +90,9 @@ class Prompter:
 
     def _reply_start(self, *, thinking: bool) -> str:
         """What the template puts after the user's words."""
-        return self._render((Message("user", _PROBE),), thinking=thinking).rpartition(_PROBE)[2]
+        return self._render((Message("user", _SENTINEL),), thinking=thinking).rpartition(_SENTINEL)[
+            2
+        ]
 
     def _is_closed(self, reply_start: str) -> bool:
         return reply_start.rstrip().endswith(self._family.closer)

@@ -10,17 +10,17 @@ from pytest_thinkbudget.engine.backends.stub import StubBackend
 from pytest_thinkbudget.engine.families import PROMPTED, THINK, detect_family
 from pytest_thinkbudget.engine.forcing import Forcing
 from pytest_thinkbudget.engine.jobs import Runner
-from pytest_thinkbudget.engine.location import model_kind
+from pytest_thinkbudget.engine.location import model_source
 from pytest_thinkbudget.engine.scheduler import Scheduler
 from pytest_thinkbudget.engine.settings import Settings
 
 
 def open_runner(settings: Settings) -> Runner:
     """Back ends are imported here, when chosen, because their libraries are slow to load."""
-    kind = model_kind(settings.model)
-    if kind == "stub":
+    source = model_source(settings.model)
+    if source == "stub":
         return schedule(StubBackend(settings), settings)
-    if kind == "server":
+    if source == "server":
         from pytest_thinkbudget.engine.backends.servers.chat import ChatServer
         from pytest_thinkbudget.engine.backends.servers.connect import connect
 

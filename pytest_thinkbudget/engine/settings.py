@@ -108,7 +108,7 @@ def checked_settings(fields: Mapping[str, object], name_of: Callable[[str], str]
             if name in _RANGES:
                 is_whole = name not in ("temperature", "top_p", "stall_seconds")
                 least, most = _RANGES[name]
-                wanted = f"a {'whole ' * is_whole}number from {least} to {most}"
+                wanted = f"{'a whole number' if is_whole else 'a number'} from {least} to {most}"
             else:
                 wanted = _WANTED.get(name, "text")
             raise ThinkBudgetError(f"{name_of(name)}: {value!r:.40} cannot be used. Give {wanted}.")

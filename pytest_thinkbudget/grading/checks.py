@@ -10,7 +10,7 @@ import traceback
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.time_limit import Overdue, call_within
-from pytest_thinkbudget.tasks.task import Check
+from pytest_thinkbudget.kinds.question import Check
 
 SECONDS = 30.0
 MAX_FAILURE_CHARACTERS = 300
@@ -50,11 +50,11 @@ def run_check(check: Check, answer: str, seconds: float | None = None) -> str | 
     except ThinkBudgetError:
         raise
     except Exception as error:
-        kind = type(error).__name__
+        raised = type(error).__name__
         if _answer_can_cause(error, answer):
-            return f"{name} raised {kind}\n{error}".rstrip()[:MAX_FAILURE_CHARACTERS]
+            return f"{name} raised {raised}\n{error}".rstrip()[:MAX_FAILURE_CHARACTERS]
         raise ThinkBudgetError(
-            f"The check {name} is broken: {kind}: {error}. Correct it, or catch that error and "
+            f"The check {name} is broken: {raised}: {error}. Correct it, or catch that error and "
             "return False if it means a wrong answer."
         ) from error
     if not _is_boolean(result):
@@ -70,8 +70,8 @@ def _is_boolean(result: object) -> bool:
     return isinstance(result, bool) or _full_name(type(result)) in ("numpy.bool", "numpy.bool_")
 
 
-def _full_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__name__}"
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
 
 
 def _answer_can_cause(error: Exception, answer: str) -> bool:
@@ -82,7 +82,7 @@ def _answer_can_cause(error: Exception, answer: str) -> bool:
     if isinstance(error, AttributeError):
         # Nothing was found, or a list was parsed where a mapping was due. Never `a.startwith`.
         is_parsed = isinstance(error.obj, _PARSED_TYPES) and error.obj is not answer
-        exists = any(hasattr(kind, error.name or "") for kind in _PARSED_TYPES)
+        exists = any(hasattr(cls, error.name or "") for cls in _PARSED_TYPES)
         return bool(error.name) and (error.obj is None or (is_parsed and exists))
     if isinstance(error, TypeError) and _BAD_CALL.match(str(error)):
         return False

@@ -1,20 +1,20 @@
-"""The one entry to grading, for every kind of task."""
+"""The one entry to grading. Asserts go to the sandbox, and all else is read and compared here."""
 
-import contextlib
-import queue
-import threading
+import itertools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 from pytest_thinkbudget.cores import usable_cores
-from pytest_thinkbudget.grading.code import CodeRunner
-from pytest_thinkbudget.grading.code_blocks import code_pieces
-from pytest_thinkbudget.grading.once import Once
-from pytest_thinkbudget.grading.plain import grade_plain
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.grading.checks import run_check
+from pytest_thinkbudget.grading.code import Asserts, CodeRunner
 from pytest_thinkbudget.grading.sandbox.pool import Sandbox
-from pytest_thinkbudget.grading.verdict import Verdict
+from pytest_thinkbudget.grading.verdict import Reading, Verdict, read_answer, score_answer
+from pytest_thinkbudget.kinds.code import fenced
+from pytest_thinkbudget.kinds.question import Question
 from pytest_thinkbudget.tasks.task import Task
-
-_MOST_VERDICTS = 100_000
 
 
 class Grader:
@@ -27,11 +27,7 @@ class Grader:
     def __init__(self, *, trusted: bool = False, unconfined: bool = False) -> None:
         self._sandbox = Sandbox(trusted=trusted, unconfined=unconfined)
         self._runner = CodeRunner(self._sandbox)
-        self._verdicts: Once[Verdict] = Once(_MOST_VERDICTS)
-        self._waiting: queue.SimpleQueue[tuple[Task, str] | None] = queue.SimpleQueue()
-        self._workers = 0
-        self._lock = threading.Lock()
-        self._closed = False
+        self._threads = ThreadPoolExecutor(usable_cores(), "thinkbudget-grader")
 
     def __enter__(self) -> Self:
         return self
@@ -39,49 +35,55 @@ class Grader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def check_ready(self, task: Task) -> None:
-        """Raises ThinkBudgetError now if this task's answers could not be graded."""
-        if task.kind == "code":
-            self._runner.prepare(task)
+    def read(self, question: Question, answer: str) -> Reading:
+        """`answer` is the text after the thought."""
+        if (asserts := Asserts.of(question)) and answer.strip():
+            return self._runner.run(asserts, answer)
+        return read_answer(question, answer)
 
     def grade(self, task: Task, answer: str) -> Verdict:
-        """`answer` is the text after the thought. Without any, the task is unsolved."""
-        if not _has_code(task, answer):
-            return grade_plain(task, answer)
-        pieces = code_pieces(answer)
-        return self._verdicts.get(
-            (task, pieces), lambda: self._runner.run(task, pieces, background=False)
-        )
+        if (asserts := Asserts.of(task)) and answer.strip():
+            return self._runner.run(asserts, answer)
+        return score_answer(task, answer, read_answer(task.question, answer))
 
-    def prefetch(self, task: Task, answer: str) -> None:
-        """Starts grading code at low priority, so that a later `grade` finds it done."""
-        if not _has_code(task, answer):
+    def prefetch(self, tested: Task | Question, answer: str) -> None:
+        """Starts on code at low priority. `grade` then finds it done, or meets the same error."""
+        if (asserts := Asserts.of(tested)) and answer.strip():
+            with suppress(RuntimeError):  # It has been closed.
+                self._threads.submit(self._runner.run, asserts, answer, background=True)
+
+    def compile_asserts(self, tested: Task | Question) -> None:
+        """Raises now if they cannot run, or if they could not fail."""
+        if asserts := Asserts.of(tested):
+            self._runner.compile(asserts)
+
+    def try_reference(self, task: Task) -> None:
+        """Raises if the task's own right answer fails its tests, since every reply would too."""
+        if task.reference is None:
             return
-        with self._lock:
-            if self._closed:
-                return
-            self._waiting.put((task, answer))
-            if self._workers < usable_cores():
-                self._workers += 1
-                threading.Thread(target=self._work, name="thinkbudget-grader", daemon=True).start()
+        if asserts := Asserts.of(task):
+            failure = self._runner.run(asserts, fenced(task.reference)).failure
+        else:
+            checks = filter(callable, (task.visible, task.hidden))
+            failures = (run_check(check, task.reference, task.cpu_seconds) for check in checks)
+            failure = next(filter(None, failures), None)
+        if failure:
+            raise ThinkBudgetError(
+                f"The tests of task {task.id} are broken: its own `reference` fails them.\n"
+                f"{failure}\nCorrect the tests, or the reference."
+            )
+
+    def try_tests(self, tasks: Sequence[Task]) -> None:
+        """Both of the above, with code on all cores. A user's checks stay in this thread."""
+
+        def try_code(task: Task) -> None:
+            self.compile_asserts(task)
+            self.try_reference(task)
+
+        list(self._threads.map(try_code, filter(Asserts.of, tasks)))
+        for task in itertools.filterfalse(Asserts.of, tasks):
+            self.try_reference(task)
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for _ in range(self._workers):
-                self._waiting.put(None)
+        self._threads.shutdown(wait=False, cancel_futures=True)
         self._sandbox.close()
-
-    def _work(self) -> None:
-        while (waiting := self._waiting.get()) and not self._closed:
-            with contextlib.suppress(Exception):  # `grade` will meet the same error, and raise it
-                self._grade_ahead(*waiting)
-
-    def _grade_ahead(self, task: Task, answer: str) -> None:
-        pieces = code_pieces(answer)
-        if (key := (task, pieces)) not in self._verdicts:
-            self._verdicts.get(key, lambda: self._runner.run(task, pieces, background=True))
-
-
-def _has_code(task: Task, answer: str) -> bool:
-    return task.kind == "code" and bool(answer.strip())

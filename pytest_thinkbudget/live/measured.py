@@ -1,90 +1,72 @@
 """What a run measured on one suite, and whether a question can be answered as it was there."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
 import msgspec
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.analysis.replay import SuiteReplay
 from pytest_thinkbudget.analysis.summarizing import summarize, summary_name
-from pytest_thinkbudget.engine.jobs import Script
 from pytest_thinkbudget.engine.markers import THOUGHT_AGAIN
-from pytest_thinkbudget.engine.probes import FORMS
 from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
-from pytest_thinkbudget.live.decisions import deployable_policy
-from pytest_thinkbudget.policies import BasePolicy
+from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.kinds.question import Question, Script
+from pytest_thinkbudget.live.stream import TrackRecord
+from pytest_thinkbudget.policies.base import BasePolicy, Requirements
 from pytest_thinkbudget.policies.confident import Confident
-from pytest_thinkbudget.policies.fitting import fit, task_policies
+from pytest_thinkbudget.policies.specs import deployable_policy
 from pytest_thinkbudget.records.journal import read_entries
 from pytest_thinkbudget.records.reading import INFO_NAME, Run, load_run
 from pytest_thinkbudget.records.record import Record
 from pytest_thinkbudget.records.run_info import RunInfo
 from pytest_thinkbudget.reports.files import rule_file_name
-from pytest_thinkbudget.tasks.task import Kind, Task
 
 
 @dataclass(frozen=True)
 class Measured:
     """With only a policy, nothing was measured, and so nothing is held to it."""
 
-    policy: BasePolicy
+    required: Requirements
     info: RunInfo | None = None
-    kinds: tuple[Kind, ...] = ()
-    checked: bool | None = None  # whether its tasks had a visible test; None if some had
+    suite: str = ""
     obstacle: str | None = None  # why the run has no figures for this policy
-    # Whether the thought was cut, for the replies that were never seen to take an answer back.
-    steady: frozenset[bool] = frozenset([False])
-    # These two are by a prompt's hash. A learned rule is flattered by the tasks that it has seen.
-    unseen_policies: dict[str | None, BasePolicy] = field(default_factory=dict)
+    track_record: TrackRecord = field(default_factory=TrackRecord)
+    task_ids: dict[str | None, str] = field(default_factory=dict)  # these two by a prompt's hash
     scripts: dict[str, Script] = field(default_factory=dict)
 
-    def usual_kind(self) -> Kind | None:
-        """For a question that names none."""
-        if len(self.kinds) == 1 and self.policy.reads_answers:
-            return self.kinds[0]
-        if self.policy.relies_on == "probes" or (self.info and self.policy.reads_answers):
-            raise PromptError(
-                f"{self.spec} reads the answer. Give its `kind`: one of "
-                f"{', '.join(self.kinds or FORMS)}."
-            )
-        is_plain = len(self.kinds) == 1 and self.kinds[0] in FORMS
-        return self.kinds[0] if is_plain and self.policy.kind == "custom" else None
+    @property
+    def policy(self) -> BasePolicy:
+        return self.required.policy
 
     @property
     def spec(self) -> str:
         """Without the path of a rule's file, which clients have no business with."""
         return self.policy.spec.partition("@")[0]
 
-    @property
-    def needs_check(self) -> bool:
-        policy = self.policy
-        return policy.relies_on == "visible" or (policy.reads_answers and self.checked is True)
+    def usual_kind(self, *, has_check: bool) -> str:
+        """For a question that names none."""
+        policy, kinds = self.policy, self.required.kinds
+        probed = [name for name, kind in KINDS.items() if kind.probe_form]
+        may_read = policy.reads_answers or (policy.name == "custom" and set(kinds) <= set(probed))
+        if len(kinds) == 1 and may_read:
+            return kinds[0]
+        if policy.relies_on == "probes" or (self.info and policy.reads_answers):
+            raise PromptError(
+                f"{self.spec} reads the answer. Give its `kind`: one of "
+                f"{', '.join(kinds or probed)}."
+            )
+        return "custom" if has_check else "text"
 
-    def check_fits(self, task: Task) -> None:
-        policy, spec = self.policy, self.spec
-        if self.needs_check and not task.has_visible_test:
-            raise PromptError(
-                f"{spec} goes by a check, and none was given. Give a check or a schema, or use "
-                "a policy that needs none, such as fixed or fallback."
-            )
-        if not (self.info and policy.reads_answers):
-            return
-        if self.kinds and task.kind not in self.kinds:
-            raise PromptError(
-                f"{spec} was measured on answers of the kind {' or '.join(self.kinds)}, and this "
-                f"one is {task.kind}. Measure it on such tasks, or use a fixed budget."
-            )
-        if task.has_visible_test and self.checked is False:
-            raise PromptError(
-                f"{spec} was measured without a check, and one changes what it does. Leave it out."
-            )
-        if task.kind == "code" and not task.visible and policy.relies_on != "probes":
-            raise PromptError(
-                f"{spec} compares code by running it on the inputs of its asserts. Give those as "
-                "the check, in Python, or use a policy such as escalate."
-            )
+    def as_in_the_run(self, question: Question) -> Question:
+        """With the suite's labels. Raises if the policy would treat it unlike the suite's tasks."""
+        if fault := self.required.fault(question.kind, has_check=question.has_visible_test):
+            raise PromptError(f"{self.spec} {fault}")
+        if self.info and "labels" in question.parts and not question.labels:
+            return replace(question, labels=tuple(self.info.suites[self.suite].labels))
+        return question
 
 
 def read_measured(folder: str | os.PathLike[str], suite: str | None, spec: str | None) -> Measured:
@@ -104,17 +86,23 @@ def read_measured(folder: str | os.PathLike[str], suite: str | None, spec: str |
         spec = f"{budgets}@{copy}"  # The spec's own path may lead nowhere from here.
     policy = deployable_policy(spec)
     obstacle = SuiteReplay(records, info.samples).obstacle(policy)
-    policy, unseen_policies = _fitted(policy, records, info.samples, obstacle)
+    if obstacle and isinstance(policy, Confident) and policy.fitted is None:
+        raise ThinkBudgetError(f"{policy.spec} cannot be fitted to this run: {obstacle}.")
+    policy = policy.fitted_to(records, info.samples)
     checks = {record.visible_pass is not None for record in records}
     entries = read_entries(path) if info.model.backend == "stub" else ()
     return Measured(
-        policy=policy,
+        Requirements(
+            policy, [*info.suites[suite].kinds], checks.pop() if len(checks) == 1 else None
+        ),
         info=info,
-        kinds=tuple(cast(Kind, kind) for kind in info.suites[suite].kinds),
-        checked=checks.pop() if len(checks) == 1 else None,
+        suite=suite,
         obstacle=obstacle,
-        steady=_steady(run.records),
-        unseen_policies=unseen_policies,
+        track_record=TrackRecord(
+            has_retracted=any(THOUGHT_AGAIN.intersection(each.flags) for each in run.records),
+            has_been_cut=any(map(_was_cut, run.records)),
+        ),
+        task_ids={record.prompt_hash: record.task for record in records},
         scripts={e.key.prompt_hash: e.script for e in entries if e.script and e.key.suite == suite},
     )
 
@@ -150,7 +138,7 @@ def _recommended(run: Run, folder: Path, suite: str) -> str:
     """As the user last saw it: a new replay may lack some of the run's candidates."""
     file = folder / "summary.json"
     try:
-        text = file.read_text("utf-8-sig") if file.exists() else msgspec.json.encode(summarize(run))
+        text = file.read_text("utf-8-sig") if file.exists() else codec.encode(summarize(run))
         suites = msgspec.json.decode(text, type=_Summary).suites
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise ThinkBudgetError(
@@ -167,21 +155,6 @@ def _recommended(run: Run, folder: Path, suite: str) -> str:
     return advice.policy
 
 
-def _fitted(
-    policy: BasePolicy, records: list[Record], samples: int, obstacle: str | None
-) -> tuple[BasePolicy, dict[str | None, BasePolicy]]:
-    if not isinstance(policy, Confident):
-        return policy, {}
-    if policy.fitted is None:
-        if obstacle:
-            raise ThinkBudgetError(f"{policy.spec} cannot be fitted to this run: {obstacle}.")
-        policy = Confident(policy.needs, fit(policy.needs, records, samples))
-    by_task = task_policies(policy, records, samples)
-    return policy, {record.prompt_hash: by_task[record.task] for record in records}
-
-
-def _steady(records: list[Record]) -> frozenset[bool]:
-    if any(THOUGHT_AGAIN.intersection(record.flags) for record in records):
-        return frozenset()
-    cut = (r.finish != "stop" and r.think_tokens == r.budget != 0 for r in records)
-    return frozenset([False, *cut])
+def _was_cut(record: Record) -> bool:
+    budget = record.budget
+    return record.finish != "stop" and budget.cuts and record.think_tokens == budget.tokens

@@ -5,43 +5,50 @@ import itertools
 import os
 import queue
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Self, TypedDict, TypeVar, Unpack, cast
+from typing import Self, TypedDict, Unpack, cast
 
+import msgspec
 from msgspec.structs import asdict
 
 from pytest_thinkbudget.conversations import Prompt, checked_conversation
-from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
-from pytest_thinkbudget.engine.jobs import Delivery, Job, Script
-from pytest_thinkbudget.engine.location import model_kind
-from pytest_thinkbudget.engine.probes import FORMS
+from pytest_thinkbudget.energy.meters.meter import parse_meter_spec
+from pytest_thinkbudget.engine.jobs import Delivery, Job
+from pytest_thinkbudget.engine.location import model_source
 from pytest_thinkbudget.engine.settings import ModelInfo, checked_settings
 from pytest_thinkbudget.errors import ModelGoneError, PromptError, ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
-from pytest_thinkbudget.live.decisions import Decision, deployable_policy, waves
+from pytest_thinkbudget.inference.client import Engine
+from pytest_thinkbudget.inference.host import Host
+from pytest_thinkbudget.inference.source import ReplySource
+from pytest_thinkbudget.kinds.question import Check, Question, Script
+from pytest_thinkbudget.live.driver import Decision, Order, drive
 from pytest_thinkbudget.live.measured import Measured, read_measured
-from pytest_thinkbudget.live.question import Piece, Question, Result
+from pytest_thinkbudget.live.request import Request, Result
+from pytest_thinkbudget.live.stream import Piece, Stream
+from pytest_thinkbudget.policies.base import Requirements
+from pytest_thinkbudget.policies.specs import deployable_policy
 from pytest_thinkbudget.records.journal import prompt_hash
 from pytest_thinkbudget.records.shards import model_difference
-from pytest_thinkbudget.service.client import Engine
-from pytest_thinkbudget.service.source import ReplySource
-from pytest_thinkbudget.tasks.simulated import simulated_answers
-from pytest_thinkbudget.tasks.task import Check, Kind, Task
+from pytest_thinkbudget.tasks.suite import with_inferred_labels
+from pytest_thinkbudget.tasks.task import Task, checked_question
 
-_T = TypeVar("_T")
+Inbox = queue.SimpleQueue[Delivery | None]  # None says that the caller has left
 
-CHECK_THREADS = 256  # so that a slow check waits alone. They start as they are needed.
+# Each asynchronous question has one, so that a slow check waits alone. They start when needed.
+MOST_THREADS = 1024
 SCHEMA_CPU_SECONDS = 2.0
 
 
 class AskOptions(TypedDict, total=False):
     system: str | None
-    kind: Kind | None  # how answers are read, for the policies that compare or probe them
+    kind: str | None  # how answers are read, for the policies that compare or probe them
     choices: Sequence[str]
+    labels: Sequence[str]
     schema: str | Mapping[str, object] | None  # a JSON Schema, as the check
     max_tokens: int | None  # of all the attempts together
     seed: int | None  # another one gives another draw
@@ -59,20 +66,22 @@ class Thinker:
         **settings: object,
     ) -> None:
         """`settings` are the plugin's options by their own names, such as `answer_limit`."""
-        self.measured = Measured(deployable_policy(policy)) if isinstance(policy, str) else policy
+        if isinstance(policy, str):
+            policy = Measured(Requirements(deployable_policy(policy)))
+        self.measured = policy
         checked = checked_settings({"model": os.fspath(model), **settings})
         parse_meter_spec(checked.meter)
-        if model_kind(checked.model) == "recording":
+        if model_source(checked.model) == "recording":
             raise ThinkBudgetError("Recorded replies cannot answer new prompts. Give a model.")
-        self._is_stub = model_kind(checked.model) == "stub"
+        self._is_stub = model_source(checked.model) == "stub"
         self._numbers = itertools.count()
-        self._steady = set(self.measured.steady)
-        self._threads = ThreadPoolExecutor(CHECK_THREADS, "thinkbudget-check")
+        self._track_record = replace(policy.track_record)
+        self._threads = ThreadPoolExecutor(MOST_THREADS, "thinkbudget-question")
         self._grader = Grader(trusted=self._is_stub, unconfined=no_sandbox)
         self._engine = Engine(checked)
         self.settings = checked
         try:
-            self._engine.check(set(self.measured.policy.needs))
+            self._engine.call(Host.check, self.measured.policy.needs)
             if self.measured.policy.relies_on == "probes" and self.model.backend == "chat":
                 raise ThinkBudgetError("A server that offers only chat cannot be probed.")
         except ThinkBudgetError:
@@ -96,7 +105,7 @@ class Thinker:
         assert measured.info
         own = asdict(measured.info.settings)
         own_model = own.pop("model")
-        if not model and model_kind(own_model) == "file" and not Path(own_model).exists():
+        if not model and model_source(own_model) == "file" and not Path(own_model).exists():
             raise ThinkBudgetError(
                 f"The run's model is not at {own_model}. Say where it is, with --model or `model`."
             )
@@ -128,92 +137,102 @@ class Thinker:
         self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> Result:
         """`check` is a function of the answer's text, or asserts for its code."""
-        *_, result = self._follow(self._question(prompt, check, options, streams=False))
+        *_, result = self._answer([self._request(prompt, check, options, streams=False)], Inbox())
         return cast(Result, result)
 
     def stream(
         self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> Generator[Piece | Result]:
         """The result comes last. Closing it stops the work."""
-        return self._follow(self._question(prompt, check, options, streams=True))
+        return self._answer([self._request(prompt, check, options, streams=True)], Inbox())
 
     async def ask_async(
         self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> Result:
         """The check runs on another thread. Cancelling stops the work."""
-        events = self._follow_async(partial(self._question, prompt, check, options, streams=False))
+        events = self._answer_async(partial(self._request, prompt, check, options, streams=False))
         return cast(Result, [event async for event in events][-1])
 
     def stream_async(
         self, prompt: Prompt, check: Check | str | None = None, **options: Unpack[AskOptions]
     ) -> AsyncGenerator[Piece | Result]:
-        return self._follow_async(partial(self._question, prompt, check, options, streams=True))
+        return self._answer_async(partial(self._request, prompt, check, options, streams=True))
 
     def ask_all(self, tasks: Iterable[Task]) -> list[Result]:
         """Answer many tasks in one batch. Their hidden tests and gold answers play no part."""
-        asked = {each.decision: each for each in map(self._task_question, tasks)}
-        for wave in waves(list(asked), self._engine):
-            jobs = {asked[each]: job for each in wave if (job := asked[each].job())}
-            with closing(ReplySource(self._engine)) as source:
-                source.prefetch(jobs.values())
-                replies = {each: source.get(job, *job.budgets) for each, job in jobs.items()}
-            for each, reply in replies.items():
-                if each.task.visible:
-                    self._grader.prefetch(each.task, reply.answer)
-            for each, reply in replies.items():
-                each.take(jobs[each], reply, self._grader)
-        return [each.end() for each in asked.values()]
+        requests = [
+            self._begin(task.question, task.script) for task in with_inferred_labels(list(tasks))
+        ]
+        return [each for each in self._answer(requests, Inbox()) if isinstance(each, Result)]
 
     def close(self) -> None:
         self._engine.close()
         self._grader.close()
         self._threads.shutdown(wait=False)
 
-    def _follow(self, question: Question) -> Generator[Piece | Result]:
-        while job := question.next_job():
-            inbox: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
-            with closing(self._begin(job, inbox.put)) as source:
-                while excerpt := inbox.get().excerpt:
-                    question.hear(excerpt)
-                    yield from question.untold()
-                question.take(job, source.get(job, *job.budgets), self._grader)
-        result = question.end()
-        yield from question.untold()
-        yield result
+    def _answer(self, requests: list[Request], inbox: Inbox) -> Generator[Piece | Result]:
+        by_decision = {request.decision: request for request in requests}
+        yield from drive([*by_decision], self._engine, partial(self._attempt, by_decision, inbox))
+        for request in requests:
+            yield from request.stream.end(request.decision.committed.reply.answer)
+            yield request.result()
 
-    async def _follow_async(self, put: Callable[[], Question]) -> AsyncGenerator[Piece | Result]:
-        loop = asyncio.get_running_loop()
-        question = await self._aside(put)
-        while job := question.next_job():
-            inbox: asyncio.Queue[Delivery] = asyncio.Queue()
-            with closing(self._begin(job, partial(_post, loop, inbox))) as source:
-                while excerpt := (await inbox.get()).excerpt:
-                    question.hear(excerpt)
-                    for piece in question.untold():
-                        yield piece
-                reply = source.get(job, *job.budgets)
-            await self._aside(partial(question.take, job, reply, self._grader))
-        result = question.end()
-        for piece in question.untold():
-            yield piece
-        yield result
+    def _attempt(
+        self, requests: dict[Decision, Request], inbox: Inbox, orders: list[Order]
+    ) -> Generator[Piece]:
+        """Only an attempt that is made alone is streamed as it grows. Others follow whole."""
+        first, jobs = requests[orders[0].decision], {}
+        for order in orders:
+            job = order.job(requests[order.decision].job)
+            jobs[order] = job if len(orders) == 1 else msgspec.structs.replace(job, streams=False)
+        yield from first.stream.begin_attempt(carries_thought_on=bool(orders[0].earlier))
+        # Of an answer to a schema, callers want only the JSON in it.
+        is_final = first.decision.is_at_last_attempt and not first.question.schema
+        with closing(ReplySource(self._engine, on_delivery=lambda _, d: inbox.put(d))) as source:
+            source.prefetch(jobs.values())
+            for _ in jobs:  # Each ends with one delivery that is no delta.
+                while delta := _received(inbox).delta:
+                    yield from first.stream.add(delta, will_be_committed=is_final)
+            for order, job in jobs.items():
+                order.reply = source.get(job, order.budget)
+        for order in orders[1:]:
+            self._grader.prefetch(requests[order.decision].question, order.reply.answer)
+        for order in orders:
+            request = requests[order.decision]
+            if order is not orders[0]:
+                yield from request.stream.begin_attempt(carries_thought_on=bool(order.earlier))
+            yield from request.stream.end_attempt(order.reply)
+            reading = self._grader.read(request.question, order.reply.answer)
+            order.attempt = request.attempt(order, reading)
 
-    async def _aside(self, work: Callable[[], _T]) -> _T:
+    async def _answer_async(self, request: Callable[[], Request]) -> AsyncGenerator[Piece | Result]:
+        """Runs `_answer` on another thread, and relays what it yields or raises."""
         if self.failure:
             raise ModelGoneError(self.failure)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        loop, inbox = asyncio.get_running_loop(), Inbox()
+        events: asyncio.Queue[Piece | Result | BaseException] = asyncio.Queue()
 
-    def _begin(self, job: Job, receive: Callable[[Delivery], None]) -> ReplySource:
-        source = ReplySource(self._engine, on_delivery=lambda _, delivery: receive(delivery))
-        source.prefetch([job])
-        if self.failure:  # A later one is told to the receiver.
-            source.close()
-            raise ModelGoneError(self.failure)
-        return source
+        def relay() -> None:
+            try:
+                for event in self._answer([request()], inbox):
+                    loop.call_soon_threadsafe(events.put_nowait, event)
+            except BaseException as error:
+                loop.call_soon_threadsafe(events.put_nowait, error)
 
-    def _question(
+        work = self._threads.submit(relay)
+        try:
+            while isinstance(event := await events.get(), Piece):
+                yield event
+            if isinstance(event, BaseException):
+                raise event
+            yield event
+        finally:
+            work.cancel()
+            inbox.put(None)
+
+    def _request(
         self, prompt: Prompt, check: Check | str | None, options: AskOptions, *, streams: bool
-    ) -> Question:
+    ) -> Request:
         if unknown := sorted(options.keys() - AskOptions.__annotations__.keys()):
             raise TypeError(f"{unknown[0]!r} is not one of {', '.join(AskOptions.__annotations__)}")
         max_tokens, seed = options.get("max_tokens"), options.get("seed")
@@ -221,53 +240,53 @@ class Thinker:
             raise PromptError("`max_tokens` must be a whole number above 0.")
         if seed is not None and not (type(seed) is int and abs(seed) < 2**63):
             raise PromptError("`seed` must be a whole number of up to 63 bits.")
-        choices, schema = options.get("choices", ()), options.get("schema")
-        kind = options.get("kind") or ("choice" if choices else None)
-        if kind is None and schema is None and not isinstance(check, str):
-            kind = self.measured.usual_kind() or (None if check else "text")
+        choices, labels = options.get("choices", ()), options.get("labels", ())
+        kind, schema = options.get("kind"), options.get("schema")
+        if kind is None and schema is None and not (labels or isinstance(check, str)):
+            kind = "choice" if choices else self.measured.usual_kind(has_check=bool(check))
         try:
-            task = Task(
-                id="prompt",
-                system=options.get("system"),
+            question = checked_question(
                 messages=checked_conversation(prompt),
-                visible=check,
+                system=options.get("system"),
                 kind=kind,
                 choices=choices,
+                labels=labels,
+                visible=check,
                 schema=schema,
                 cpu_seconds=None if schema is None else SCHEMA_CPU_SECONDS,
             )
         except ThinkBudgetError as error:
-            raise PromptError(str(error).replace("task 'prompt':", "This question:")) from None
+            raise PromptError(f"This question: {error}") from None
         draw = 0 if seed is None else seed ^ self.settings.seed
-        return self._task_question(task, max_tokens, draw, streams=streams)
+        return self._begin(question, question.script, max_tokens, draw, streams=streams)
 
-    def _task_question(
-        self, task: Task, max_tokens: int | None = None, draw: int = 0, *, streams: bool = False
-    ) -> Question:
-        measured, digest = self.measured, prompt_hash(task.conversation)
-        measured.check_fits(task)
-        script = None
-        if self._is_stub:
-            script = measured.scripts.get(digest) or Script(*simulated_answers(task))
+    def _begin(
+        self,
+        question: Question,
+        script: Callable[[], Script],
+        max_tokens: int | None = None,
+        draw: int = 0,
+        *,
+        streams: bool = False,
+    ) -> Request:
+        measured, digest = self.measured, prompt_hash(question.conversation)
+        question = measured.as_in_the_run(question)
+        self._grader.compile_asserts(question)
         job = Job(
             task=str(next(self._numbers)),
-            prompt=task.conversation,
+            prompt=question.conversation,
             repeat=draw,
             budgets=(),
-            script=script,
-            probe=task.kind if task.kind in FORMS and not task.visible else None,
+            script=(measured.scripts.get(digest) or script()) if self._is_stub else None,
+            probe=question.probe,
             streams=streams,
         )
-        if task.answer is not None or task.hidden or task.reference:  # An application has none.
-            task = replace(task, answer=None, hidden=(), reference=None)
-        if task.kind == "code":  # The grader remembers these, and needs none of their words.
-            task = replace(task, prompt="code", system=None, messages=())
-        if task.visible:
-            self._grader.check_ready(task)
-        decision = Decision(measured.unseen_policies.get(digest, measured.policy), task.id)
-        return Question(decision, task, job, max_tokens, self._steady)
+        policy = measured.policy.for_task(measured.suite, measured.task_ids.get(digest, ""))
+        decision = Decision(policy, max_tokens=max_tokens, has_probes=bool(job.probe))
+        return Request(question, job, decision, Stream(self._track_record))
 
 
-def _post(loop: asyncio.AbstractEventLoop, inbox: asyncio.Queue[Delivery], news: Delivery) -> None:
-    with suppress(RuntimeError):  # A loop that has closed must not end the engine's thread.
-        loop.call_soon_threadsafe(inbox.put_nowait, news)
+def _received(inbox: Inbox) -> Delivery:
+    if (delivery := inbox.get()) is None:
+        raise CancelledError
+    return delivery

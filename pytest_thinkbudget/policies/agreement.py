@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pytest_thinkbudget.budgets import in_turn, join_budgets
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts
-from pytest_thinkbudget.policies.base import BasePolicy, in_turn, join_budgets
+from pytest_thinkbudget.policies.base import BasePolicy
 from pytest_thinkbudget.policies.ladders import last_answered
 
 
@@ -36,7 +37,7 @@ def best_left(tried: Sequence[Attempt]) -> Attempt:
 @dataclass(frozen=True)
 class Agree(BasePolicy):
     drafts: int  # how many of `needs` are drafts; the rest are the budgets to go on to
-    kind = "agree"
+    name = "agree"
     reads_answers = True
     relies_on = "agreement"
 
@@ -48,7 +49,9 @@ class Agree(BasePolicy):
     @property
     def description(self) -> str:
         drafts, later = self.needs[: self.drafts], self.needs[self.drafts :]
-        how = f"with {in_turn(drafts)}" if any(drafts) else "without thinking"
+        how = (
+            f"with {in_turn(drafts)}" if any(each.thinks for each in drafts) else "without thinking"
+        )
         return f"Answer {self.drafts} times {how}, and unless they agree, try {in_turn(later)}"
 
     def decide(self, attempts: Attempts) -> Attempt:
@@ -80,7 +83,7 @@ class Agree(BasePolicy):
 
 
 class Converge(BasePolicy):
-    kind = "converge"
+    name = "converge"
     keeps_last = reads_answers = True
     extends = True
     relies_on = "agreement"
@@ -92,7 +95,7 @@ class Converge(BasePolicy):
     def decide(self, attempts: Attempts) -> Attempt:
         latest = attempts.ask(self.needs[0])
         for budget in self.needs[1:]:
-            if latest.budget != 0 and latest.finish == "stop":
+            if latest.budget.thinks and latest.finish == "stop":
                 break  # the thought ended by itself, so there is no later checkpoint
             before, latest = latest, attempts.extend(latest, budget)
             if plausible(before) and plausible(latest) and answers_agree(before, latest):

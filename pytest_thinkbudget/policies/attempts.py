@@ -1,18 +1,18 @@
 """What a policy may see and ask for, and what it is charged. Replay and live runs share this."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NoReturn, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size
+from pytest_thinkbudget.budgets import UNLIMITED, Budget, as_budget
 from pytest_thinkbudget.energy.figures import TOTALS, Amount, Amounts
 from pytest_thinkbudget.engine.jobs import Finish, Probe
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.records.record import Record, Slot
 
 _OF_A_PROBE = ("answer", "extracted", "mean_logprob")
 
@@ -52,7 +52,9 @@ class Attempt(Amounts, frozen=True):
         if self.finish == "cut_off" and self.think_tokens == self.tokens:
             return False
         if self.answer is None:
-            return self.finish != "cut_off" or self.budget == 0 or self.think_tokens is not None
+            return (
+                self.finish != "cut_off" or not self.budget.thinks or self.think_tokens is not None
+            )
         return bool(self.answer) and not self.answer.isspace()
 
 
@@ -60,18 +62,27 @@ def attempt_of(record: Record) -> Attempt:
     return msgspec.convert(record, Attempt, from_attributes=True)
 
 
-# (budget, sample, the attempt whose thought is carried on, a limit on all tokens) -> the attempt.
-# Its counts and costs are those of the whole reply, even where it carries a thought on.
-Fetch = Callable[[Budget, int, Attempt | None, int | None], Attempt]
+class Wanted(NamedTuple):
+    """An attempt that a policy has asked for."""
+
+    slot: Slot
+    earlier: Attempt | None = None  # whose thought it carries on
+    total_limit: int | None = None  # on all of its tokens
 
 
-# (budget, sample, the thinking tokens so far, a probability) -> the prompt's tokens, and the
-# thought's probes from its start, at least as far as the first later one that is so sure.
-FetchProbes = Callable[[Budget, int, int, float], tuple[int | None, Sequence[Probe]]]
+class Supplier(Protocol):
+    """Where one task's attempts come from: records in a replay, and else the model."""
+
+    def attempts(self, wanted: Sequence[Wanted]) -> list[Attempt]:
+        """Their counts and costs are those of whole replies, even where a thought is carried on."""
+
+    def probes(self, slot: Slot, after_tokens: int, at_least: float) -> "ProbedThought":
+        """From the thought's start, at least as far as the first later probe that is so sure."""
 
 
-def _no_probes(*_: object) -> NoReturn:
-    raise NotApplicableError("the thoughts were not probed")
+class ProbedThought(NamedTuple):
+    prompt_tokens: int | None
+    probes: Sequence[Probe]
 
 
 class Policy(Protocol):
@@ -99,15 +110,15 @@ def sample_order(
     }
 
 
-def ladder_slots(
-    needs: tuple[Budget, ...], samples: int, rotation: int
-) -> list[tuple[Budget, int]]:
+def ladder_slots(needs: tuple[Budget, ...], samples: int, rotation: int) -> list[Slot]:
     """The budget and sample of each attempt, if all were asked for in the order of `needs`."""
     order = sample_order(needs, samples, rotation)
-    return [(budget, order[budget][needs[:at].count(budget)]) for at, budget in enumerate(needs)]
+    return [
+        Slot(budget, order[budget][needs[:at].count(budget)]) for at, budget in enumerate(needs)
+    ]
 
 
-def needed_attempts(policy: Policy, samples: int) -> set[tuple[Budget, int]]:
+def needed_attempts(policy: Policy, samples: int) -> set[Slot]:
     """The budgets and samples that a run must generate for the policy to be replayed."""
     needs = tuple(policy.needs)
     return {slot for turn in range(samples) for slot in ladder_slots(needs, samples, turn)}
@@ -116,46 +127,57 @@ def needed_attempts(policy: Policy, samples: int) -> set[tuple[Budget, int]]:
 class Attempts:
     """One task's replies, as a policy asks for them, and the bill so far (None if unknown)."""
 
-    def __init__(
-        self, fetch: Fetch, fetch_probes: FetchProbes, order: dict[Budget, tuple[int, ...]]
-    ) -> None:
-        self._fetch = fetch
-        self._fetch_probes = fetch_probes
+    def __init__(self, supplier: Supplier, order: dict[Budget, tuple[int, ...]]) -> None:
+        self._tried: list[Attempt] = []
+        self._supplier = supplier
         self._order = order
-        self._taken: dict[tuple[Budget, ...], Attempt] = {}  # by budget, sample and a probe's place
-        self._reached: dict[tuple[Budget, int], Attempt] = {}  # the thoughts that stand at a probe
+        self._used: set[tuple[Budget, int]] = set()
+        self._reached: dict[Slot, Attempt] = {}  # the thoughts that stand at a probe
         self.tokens = 0
         self.think_tokens: int | None = 0
         self.prompt_tokens: int | None = 0
         self.joules: float | None = 0.0
         self.seconds: float | None = 0.0
-        self.latency: float | None = 0.0  # its attempts are made one after another
+        self.latency: float | None = 0.0
 
     @property
     def tried(self) -> list[Attempt]:
-        return list(self._taken.values())
+        return self._tried[:]
 
-    def ask(self, budget: Budget) -> Attempt:
+    def ask(self, budget: Budget | int | str) -> Attempt:
         """The next sample at this budget, charged in full."""
-        return self._charge(self._take(budget, self._order.get(budget, ()), None, None))
+        return self._charge(self._take(self._next_slot(as_budget(budget))))
 
-    def extend(self, earlier: Attempt, budget: Budget) -> Attempt:
+    def ask_all(self, budgets: Iterable[Budget | int | str]) -> list[Attempt]:
+        """As `ask` for each. They share a batch, so the wait is that of the slowest alone."""
+        wanted = []
+        for budget in budgets:
+            self._used.add(slot := self._next_slot(as_budget(budget)))
+            wanted.append(Wanted(slot))
+        new, waited = self._supplier.attempts(wanted), self.latency
+        self._tried += map(self._charge, new)
+        if waited is not None and self.latency is not None:
+            self.latency = waited + max((each.latency or 0.0 for each in new), default=0.0)
+        return new
+
+    def extend(self, earlier: Attempt, budget: Budget | int | str) -> Attempt:
         """The same thought carried on, charged the further thinking and the new answer."""
-        if budget_size(budget) <= budget_size(earlier.budget):
+        budget = as_budget(budget)
+        if budget <= earlier.budget:
             raise ThinkBudgetError(
                 f"A thought at budget {earlier.budget} cannot be carried on to {budget}. "
                 "Give `extend` a larger budget, or use `ask`."
             )
-        if earlier.budget == 0:  # there is no thought to carry on
+        if not earlier.budget.thinks:  # there is no thought to carry on
             return self.ask(budget)
-        same_sample = (earlier.sample,) if earlier.sample in self._order.get(budget, ()) else ()
-        new = self._take(budget, same_sample, earlier if earlier.calls == 1 else None, None)
+        slot = self._next_slot(budget, only_sample=earlier.sample)
+        new = self._take(slot, earlier if earlier.calls == 1 else None)
         if earlier.calls > 1 or new.prompt_hash != earlier.prompt_hash:  # no one thought goes on
             return self._charge(new)
         if new.think_tokens is None or earlier.think_tokens is None:
             raise NotApplicableError("the records do not count thinking tokens apart")
         # What spilled past the earlier thought's end is no part of the thought that goes on.
-        paid = int(min(earlier.think_tokens - earlier.spilled_tokens, budget_size(earlier.budget)))
+        paid = int(min(earlier.think_tokens - earlier.spilled_tokens, earlier.budget.tokens))
         share = None
         if new.joules and new.thought_joules and (earlier.thought_joules or earlier.answer_joules):
             further = new.thought_joules
@@ -167,7 +189,7 @@ class Attempts:
 
     def within(self, tokens: int) -> Attempt | None:
         """The free-running reply if it ends in under `tokens`; else None, charged up to that."""
-        new = self._take(UNLIMITED, self._order.get(UNLIMITED, ()), None, tokens)
+        new = self._take(self._next_slot(UNLIMITED), total_limit=tokens)
         if new.finish != "cut_off" and new.tokens < tokens:
             return self._charge(new)
         tokens = min(tokens, new.tokens)  # a lower limit may have ended it first
@@ -179,42 +201,44 @@ class Attempts:
         self._charge(replace(new, tokens=tokens, think_tokens=thinking), share)
         return None
 
-    def probe(self, budget: Budget, at_least: float = 0.0) -> Attempt:
+    def probe(self, budget: Budget | int | str, at_least: float = 0.0) -> Attempt:
         """Thinks on to the next probe that is at least so sure, or else to the reply at the budget.
 
         It is charged the further thinking, and every probe on the way.
         """
-        sample = self._next_sample(budget, self._order.get(budget, ()))
-        paid = self._reached.get((budget, sample))
+        slot = self._next_slot(as_budget(budget))
+        paid = self._reached.get(slot)
         after = paid.tokens if paid else -1
-        prompt_tokens, probes = self._fetch_probes(budget, sample, after, at_least)
+        prompt_tokens, probes = self._supplier.probes(slot, after, at_least)
         if paid:  # What follows is charged from the thought's start.
             self._charge(paid, -1.0, count=-1)
         for probe in (each for each in probes if each.at > after):
             amounts = {name: getattr(probe, name) for name in TOTALS}
-            own = Attempt(budget, "forced", probe.tokens, sample, None, 0, 0, **amounts)
+            own = Attempt(slot.budget, "forced", probe.tokens, slot.sample, None, 0, 0, **amounts)
             self._charge(own)
             if probe.is_sure(at_least):
                 amounts = {name: getattr(probe, f"thought_{name}") for name in TOTALS}
                 thought = replace(own, tokens=probe.at, think_tokens=probe.at, **amounts)
                 thought = self._charge(replace(thought, prompt_tokens=prompt_tokens))
-                self._reached[budget, sample] = thought
+                self._reached[slot] = thought
                 shown = {name: getattr(probe, name) for name in _OF_A_PROBE}
                 new = replace(thought, tokens=probe.at + probe.tokens, is_probe=True, **shown)
-                return self._taken.setdefault((budget, sample, probe.at), new)
-        return self._charge(self._take(budget, (sample,), None, None))
+                self._tried.append(new)
+                return new
+        return self._charge(self._take(slot))
 
     def _take(
-        self, budget: Budget, samples: tuple[int, ...], earlier: Attempt | None, limit: int | None
+        self, slot: Slot, earlier: Attempt | None = None, total_limit: int | None = None
     ) -> Attempt:
-        sample = self._next_sample(budget, samples)
-        new = self._taken[budget, sample] = self._fetch(budget, sample, earlier, limit)
+        [new] = self._supplier.attempts([Wanted(slot, earlier, total_limit)])
+        self._used.add(slot)
+        self._tried.append(new)
         return new
 
-    def _next_sample(self, budget: Budget, samples: tuple[int, ...]) -> int:
-        for sample in samples:
-            if (budget, sample) not in self._taken:
-                return sample
+    def _next_slot(self, budget: Budget, only_sample: int | None = None) -> Slot:
+        for sample in self._order.get(budget, ()):
+            if (budget, sample) not in self._used and only_sample in (None, sample):
+                return Slot(budget, sample)
         raise ThinkBudgetError(
             f"A policy asked for budget {budget!r} more often than its `needs` lists it. "
             "List each budget there once for every time that it may be asked for."
@@ -231,21 +255,10 @@ class Attempts:
         return attempt
 
 
-def run_policy(
-    policy: Policy,
-    fetch: Fetch,
-    samples: int = 1,
-    rotation: int = 0,
-    fetch_probes: FetchProbes = _no_probes,
-) -> tuple[Attempt, Attempts]:
-    """The attempt that the policy commits on one task, and its bill. What `fetch` raises passes."""
-    attempts = Attempts(fetch, fetch_probes, sample_order(tuple(policy.needs), samples, rotation))
-    return commit(policy, attempts), attempts
-
-
 def commit(policy: Policy, attempts: Attempts) -> Attempt:
+    """The attempt that the policy commits on one task. What the supplier raises passes through."""
     committed = policy.decide(attempts)
-    if committed not in attempts._taken.values():
+    if committed not in attempts._tried:
         raise ThinkBudgetError(
             f"Policy {policy.spec} returned {committed!r:.60}. Its `decide` must return one of "
             "the attempts that it asked for."

@@ -1,39 +1,20 @@
 """What every policy says of itself, so that nothing has to be read out of its spec."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
+from pytest_thinkbudget.budgets import OFF, Budget, as_budget, join_budgets
+from pytest_thinkbudget.kinds import KINDS
 from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
-
-
-def join_budgets(budgets: Iterable[Budget]) -> str:
-    return ",".join(map(str, budgets))
-
-
-def one_try(budget: Budget) -> str:
-    """The start of a description."""
-    if budget == 0:
-        return "Answer without thinking"
-    return "Think freely" if budget == UNLIMITED else f"Think for up to {budget:,} tokens"
-
-
-def in_turn(budgets: Iterable[Budget]) -> str:
-    """Such as "512 tokens of thought, then 1,024"."""
-    names = {0: "no thought", UNLIMITED: "no limit"}
-    words, unit = [], " tokens of thought"
-    for budget in budgets:
-        words.append(names.get(budget) or f"{budget:,}{unit}")
-        unit = unit if budget in names else ""
-    return ", then ".join(words)
+from pytest_thinkbudget.records.record import Record
 
 
 @dataclass(frozen=True)
 class BasePolicy:
     needs: tuple[Budget, ...]
 
-    kind: ClassVar[str]  # the word that starts its spec, or "custom" for a user's own
+    name: ClassVar[str]  # the word that starts its spec, or "custom" for a user's own
     relies_on: ClassVar[Literal["visible", "agreement", "probes"] | None] = None
     deployable: ClassVar[bool] = True
     extends: ClassVar[bool] = False  # a later attempt goes on with an earlier one's thought
@@ -42,15 +23,27 @@ class BasePolicy:
 
     @property
     def spec(self) -> str:
-        return f"{self.kind}:{join_budgets(self.needs)}"
+        return f"{self.name}:{join_budgets(self.needs)}"
 
     @property
     def description(self) -> str:
         """What it does, as an order in plain words, with no full stop."""
         raise NotImplementedError
 
+    @property
+    def carries_thought_on(self) -> bool:
+        return self.extends and len(set(self.needs) - {OFF}) > 1
+
     def decide(self, attempts: Attempts) -> Attempt:
         raise NotImplementedError
+
+    def fitted_to(self, records: Sequence[Record], samples: int) -> "BasePolicy":
+        """A policy that learns does so here, from one suite's records."""
+        return self
+
+    def for_task(self, suite: str, task: str) -> "BasePolicy":
+        """What decides a task of that suite. It must not have learned from that very task."""
+        return self
 
     def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
         """Its bill for a task on which every thought and every answer runs to its limit."""
@@ -62,7 +55,7 @@ class BasePolicy:
 @dataclass(frozen=True)
 class _Custom(BasePolicy):
     policy: Policy
-    kind = "custom"
+    name = "custom"
 
     @property
     def spec(self) -> str:
@@ -78,4 +71,52 @@ class _Custom(BasePolicy):
 
 def described(policy: Policy) -> BasePolicy:
     """A user's policy need only have `spec`, `needs` and `decide`. This gives it the rest."""
-    return policy if isinstance(policy, BasePolicy) else _Custom(tuple(policy.needs), policy)
+    return (
+        policy
+        if isinstance(policy, BasePolicy)
+        else _Custom(tuple(map(as_budget, policy.needs)), policy)
+    )
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a question must bring, for a policy to treat it as it treated a suite's tasks."""
+
+    policy: BasePolicy
+    kinds: Sequence[str] = ()  # of the suite's answers, where they are known
+    checked: bool | None = None  # whether its tasks had a visible test; None if only some had
+
+    @property
+    def needs_check(self) -> bool:
+        policy = self.policy
+        return policy.relies_on == "visible" or (policy.reads_answers and self.checked is True)
+
+    @property
+    def allowed_kinds(self) -> Sequence[str]:
+        """Empty if any will do."""
+        return self.kinds if self.policy.reads_answers else ()
+
+    def fault(self, kind: str, *, has_check: bool) -> str | None:
+        """What to say after the policy's spec, if such a question must be refused."""
+        if self.needs_check and not has_check:
+            return (
+                "goes by a check, and none was given. Give a check or a schema, or use a policy "
+                "that needs none, such as fixed or fallback."
+            )
+        if self.allowed_kinds and kind not in self.allowed_kinds:
+            return (
+                f"was measured on answers of the kind {' or '.join(self.kinds)}, and this one is "
+                f"{kind}. Measure it on such tasks, or use a fixed budget."
+            )
+        if self.policy.reads_answers and has_check and self.checked is False:
+            return "was measured without a check, and one changes what it does. Leave it out."
+        if self.allowed_kinds and self.needs_asserts(kind) and not has_check:
+            return (
+                "compares code by running it on the inputs of its asserts. Give those as the "
+                "check, in Python, or use a policy such as escalate."
+            )
+        return None
+
+    def needs_asserts(self, kind: str) -> bool:
+        compares = self.policy.reads_answers and self.policy.relies_on != "probes"
+        return compares and "asserts" in KINDS[kind].parts

@@ -1,32 +1,23 @@
 """Fits `confident`, so that no task is decided by a rule that has seen its hidden result."""
 
+import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.policies.agreement import best_left, plausible
+from pytest_thinkbudget.policies.agreement import answers_agree, best_left, plausible
 from pytest_thinkbudget.policies.attempts import (
-    Policy,
+    Attempt,
     attempt_of,
     ladder_slots,
-    needed_attempts,
 )
-from pytest_thinkbudget.policies.base import BasePolicy, described
-from pytest_thinkbudget.policies.confident import (
-    Confident,
-    Fitted,
-    Fold,
-    Rule,
-    Scorer,
-    signals,
-)
-from pytest_thinkbudget.records.record import Record
+from pytest_thinkbudget.records.record import Record, Slot
 
 FOLDS = 5
 MOST_EXAMPLES = 10_000  # tasks times samples: ample for a dozen weights
@@ -35,6 +26,61 @@ WORTH_DOUBLING = 0.02  # the accuracy that twice the tokens must buy
 NEVER = 1e9  # a threshold that no score reaches
 
 Floats = NDArray[np.float64]
+
+
+def signals(attempt: Attempt, earlier: Sequence[Attempt]) -> dict[str, float | None]:
+    """What a rule may weigh. None marks a signal that this reply or back end does not give."""
+    thinking, results = attempt.think_tokens, attempt.behaviour
+    rivals = [other for other in earlier if plausible(other)]
+    return {
+        "mean_logprob": attempt.mean_logprob,
+        "min_logprob": attempt.min_logprob,
+        "entropy": attempt.entropy,
+        "log_answer_tokens": math.log1p(attempt.tokens - (thinking or 0)),
+        "log_think_tokens": None if thinking is None else math.log1p(thinking),
+        "forced": attempt.finish == "forced",
+        "cut_off": attempt.finish == "cut_off",
+        "checked": attempt.visible_pass is not None,
+        "readable": attempt.extracted is not None,
+        "raised_share": results.count(None) / len(results) if results else None,
+        "variety": len(set(results)) / len(results) if results else None,
+        "agrees": any(answers_agree(attempt, other) for other in rivals) if rivals else None,
+        "earlier_failed": len(rivals) < len(earlier),
+    }
+
+
+class Scorer(msgspec.Struct, frozen=True):
+    """The log-odds that one attempt's answer is right. A missing signal counts as average."""
+
+    bias: float
+    terms: dict[str, tuple[float, float]]  # each signal's mean and weight
+
+    def score(self, seen: dict[str, float | None]) -> float:
+        total = self.bias
+        for name, (mean, weight) in self.terms.items():
+            value = seen.get(name)
+            if value is not None and math.isfinite(value):
+                total += weight * (value - mean)
+        return total
+
+
+class Rule(msgspec.Struct, frozen=True):
+    scorers: tuple[Scorer, ...]  # one for each budget but the last
+    threshold: float  # the lowest score that stops
+
+
+class Fold(msgspec.Struct, frozen=True):
+    held_out: tuple[str, ...]
+    rule: Rule  # fitted on all the other tasks
+
+
+class Fitted(msgspec.Struct, frozen=True):
+    """A saved rule. The folds let it be scored fairly on the very tasks that it learned from."""
+
+    budgets: tuple[Budget, ...]
+    suite: str
+    rule: Rule
+    folds: tuple[Fold, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,29 +94,12 @@ class _Examples:
     tokens: Floats  # spent on stopping there
 
 
-def task_policies(
-    policy: Policy, records: Iterable[Record], samples: int = 1
-) -> dict[str, BasePolicy]:
-    """The policy that decides each task of one suite. For `confident`, it is fitted on others."""
-    records = list(records)
-    tasks = dict.fromkeys(record.task for record in records)
-    if not isinstance(policy, Confident) or not records:
-        return dict.fromkeys(tasks, described(policy))
-    fitted = policy.fitted or fit(policy.needs, records, samples)
-    policies: dict[str, BasePolicy] = dict.fromkeys(tasks, replace(policy, fitted=fitted))
-    if fitted.suite == records[0].suite:
-        for fold in fitted.folds:
-            unseen = replace(policy, fitted=msgspec.structs.replace(fitted, rule=fold.rule))
-            policies.update({task: unseen for task in fold.held_out if task in tasks})
-    return policies
-
-
-def fit(needs: tuple[Budget, ...], records: list[Record], samples: int = 1) -> Fitted:
+def fit(needs: tuple[Budget, ...], records: Sequence[Record], samples: int = 1) -> Fitted:
     """A rule from one suite's records, and a rule for each fold from the tasks outside it."""
-    by_task: dict[str, dict[tuple[Budget, int], Record]] = defaultdict(dict)
+    by_task: dict[str, dict[Slot, Record]] = defaultdict(dict)
     for record in records:
-        by_task[record.task][record.budget, record.sample] = record
-    needed = needed_attempts(Confident(needs), samples)
+        by_task[record.task][record.key.slot] = record
+    needed = {slot for turn in range(samples) for slot in ladder_slots(needs, samples, turn)}
     # Ordered by a hash, so that folds depend neither on the records' order nor on the subject.
     tasks = sorted(
         (task for task, found in by_task.items() if needed <= found.keys()),
@@ -89,7 +118,7 @@ def fit(needs: tuple[Budget, ...], records: list[Record], samples: int = 1) -> F
 
 
 def _examples(
-    needs: tuple[Budget, ...], tasks: list[dict[tuple[Budget, int], Record]], samples: int
+    needs: tuple[Budget, ...], tasks: list[dict[Slot, Record]], samples: int
 ) -> _Examples:
     ladders = [ladder_slots(needs, samples, rotation) for rotation in range(samples)]
     seen, may_stop, correct, tokens = [], [], [], []
@@ -101,7 +130,7 @@ def _examples(
                 seen.append(list(named.values()))
                 may_stop.append(plausible(attempt))
             commits = [*tried[:-1], best_left(tried)]
-            correct.append([found[each.budget, each.sample].hidden_pass for each in commits])
+            correct.append([found[Slot(each.budget, each.sample)].hidden_pass for each in commits])
             tokens.append([attempt.tokens for attempt in tried])
     shape = (len(correct), len(needs) - 1)
     return _Examples(

@@ -1,11 +1,12 @@
-"""The policies that go by the visible test, or by length alone."""
+"""The policies that go by the visible test, a length or a probe, and the controls for them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
-from pytest_thinkbudget.policies.attempts import Attempt, Attempts, Policy
-from pytest_thinkbudget.policies.base import BasePolicy, described, in_turn, one_try
+from pytest_thinkbudget.budgets import OFF, UNLIMITED, Budget, in_turn
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies.attempts import Attempt, Attempts
+from pytest_thinkbudget.policies.base import BasePolicy
 
 
 def last_answered(tried: Sequence[Attempt]) -> Attempt:
@@ -25,29 +26,27 @@ def first_passing(steps: Iterable[Attempt]) -> Attempt:
     return last_answered(tried)
 
 
-def carries_thought_on(policy: Policy) -> bool:
-    return described(policy).extends and len(set(policy.needs) - {0}) > 1
-
-
 def _ladder_words(budgets: Sequence[Budget], verb: str) -> str:
-    later = f", and if the visible test fails, {verb} {in_turn(budgets[1:])}"
-    return one_try(budgets[0]) + later * (len(budgets) > 1)
+    first, *later = budgets
+    if not later:
+        return first.instruction
+    return f"{first.instruction}, and if the visible test fails, {verb} {in_turn(later)}"
 
 
 class Fixed(BasePolicy):
-    kind = "fixed"
+    name = "fixed"
     keeps_last = True
 
     @property
     def description(self) -> str:
-        return one_try(self.needs[0])
+        return self.needs[0].instruction
 
     def decide(self, attempts: Attempts) -> Attempt:
         return attempts.ask(self.needs[0])
 
 
 class Escalate(BasePolicy):
-    kind = "escalate"
+    name = "escalate"
     keeps_last = True
     relies_on = "visible"
 
@@ -60,7 +59,7 @@ class Escalate(BasePolicy):
 
 
 class Continue(BasePolicy):
-    kind = "continue"
+    name = "continue"
     keeps_last = True
     extends = True
     relies_on = "visible"
@@ -88,7 +87,7 @@ class Continue(BasePolicy):
 @dataclass(frozen=True)
 class Fallback(BasePolicy):
     limit_tokens: int
-    kind = "fallback"
+    name = "fallback"
     keeps_last = True
 
     @property
@@ -100,7 +99,58 @@ class Fallback(BasePolicy):
         return f"Think freely, but after {self.limit_tokens:,} tokens start again without thinking"
 
     def decide(self, attempts: Attempts) -> Attempt:
-        return attempts.within(self.limit_tokens) or attempts.ask(0)
+        return attempts.within(self.limit_tokens) or attempts.ask(OFF)
 
     def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
-        return min(self.limit_tokens, thought(UNLIMITED) + answer) + thought(0) + answer
+        return min(self.limit_tokens, thought(UNLIMITED) + answer) + thought(OFF) + answer
+
+
+@dataclass(frozen=True)
+class Sure(BasePolicy):
+    at_least: float  # the mean probability of the answer's tokens
+    name = "sure"
+    keeps_last = reads_answers = True
+    relies_on = "probes"
+
+    @property
+    def spec(self) -> str:
+        return f"sure:{self.at_least!r}/{self.needs[0]}"
+
+    @property
+    def description(self) -> str:
+        chance = f"{100 * self.at_least:g}%"
+        return (
+            f"{self.needs[0].instruction}, but stop once the model is {chance} sure of its answer"
+        )
+
+    def decide(self, attempts: Attempts) -> Attempt:
+        while True:
+            attempt = attempts.probe(self.needs[0], self.at_least)
+            if not attempt.is_probe or attempt.extracted is not None:
+                return attempt
+
+
+class Control(BasePolicy):
+    """It exists only in replay, since it knows what an application cannot."""
+
+    deployable = False
+
+    def decide(self, attempts: Attempts) -> Attempt:
+        raise ThinkBudgetError(
+            f"{self.spec} is a baseline for replays and is not deployable. "
+            "Run a policy such as escalate or fixed instead."
+        )
+
+
+class Oracle(Control):
+    name = "oracle"
+    description = "Take the attempt with the least thinking that passes the hidden tests"
+
+    def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
+        return max(map(thought, self.needs)) + answer
+
+
+class Random(Control):
+    name = "random"
+    description = "Try again as often as escalate does, but on tasks picked by chance"
+    relies_on = "visible"

@@ -4,15 +4,21 @@ import inspect
 import re
 from collections.abc import Callable
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
+from pytest_thinkbudget.budgets import OFF, UNLIMITED, Budget, parse_budgets
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies.agreement import Agree, Converge
 from pytest_thinkbudget.policies.attempts import Policy
 from pytest_thinkbudget.policies.base import BasePolicy, described
 from pytest_thinkbudget.policies.confident import Confident, load_confident
-from pytest_thinkbudget.policies.controls import Oracle, Random
-from pytest_thinkbudget.policies.ladders import Continue, Escalate, Fallback, Fixed
-from pytest_thinkbudget.policies.sure import Sure
+from pytest_thinkbudget.policies.ladders import (
+    Continue,
+    Escalate,
+    Fallback,
+    Fixed,
+    Oracle,
+    Random,
+    Sure,
+)
 
 Factory = Callable[[str], Policy]  # takes what follows the colon
 
@@ -37,6 +43,16 @@ def parse_policy(spec: str) -> BasePolicy:
         return factory(arguments)
     except ThinkBudgetError as error:
         raise ThinkBudgetError(f"Policy {spec[:60]!r}: {error} Example: {example}") from error
+
+
+def deployable_policy(spec: str) -> BasePolicy:
+    policy = parse_policy(spec)
+    if not policy.deployable:
+        raise ThinkBudgetError(
+            f"{policy.spec} cannot run live: it is a control that knows what an application "
+            "cannot. Replay it with --think-policy."
+        )
+    return policy
 
 
 def register_policy(name: str, factory: Factory) -> None:
@@ -68,7 +84,7 @@ def _checked(name: str, policy: Policy) -> BasePolicy:
 
 
 def _is_budget(value: object) -> bool:
-    return value == "unlimited" or (type(value) is int and value >= 0)
+    return value == "unlimited" or (isinstance(value, int) and value >= 0)
 
 
 def _budgets(text: str, least: int = 1) -> tuple[Budget, ...]:
@@ -80,7 +96,7 @@ def _budgets(text: str, least: int = 1) -> tuple[Budget, ...]:
 
 def _rising(text: str, least: int = 1) -> tuple[Budget, ...]:
     budgets = _budgets(text, least)
-    if list(budgets) != sorted(budgets, key=budget_size):
+    if list(budgets) != sorted(budgets):
         raise ThinkBudgetError("a thought is only carried forward, so list the smallest first.")
     return budgets
 
@@ -94,9 +110,9 @@ def _fixed(text: str) -> BasePolicy:
 
 def _fallback(text: str) -> BasePolicy:
     limit, *others = _budgets(text)
-    if others or not isinstance(limit, int) or limit == 0:
+    if others or not limit.cuts:
         raise ThinkBudgetError("it takes one number of tokens, above 0.")
-    return Fallback((UNLIMITED, 0), limit)
+    return Fallback((UNLIMITED, OFF), int(limit.tokens))
 
 
 def _agree(text: str) -> BasePolicy:
@@ -116,7 +132,7 @@ def _converge(text: str) -> BasePolicy:
 
 def _sure(text: str) -> BasePolicy:
     found = re.fullmatch(r"(0?\.[0-9]{1,9}|[01](?:\.0*)?) ?/([^,]+)", text)
-    if not found or _budgets(found[2]) == (0,):
+    if not found or _budgets(found[2]) == (OFF,):
         raise ThinkBudgetError("it takes a probability, a slash, and one budget above 0.")
     return Sure(_budgets(found[2]), float(found[1]))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 import msgspec
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.journal import JOURNAL_NAME, Journal
 from pytest_thinkbudget.records.line_file import LineFile, write_failure
@@ -95,17 +96,17 @@ class RunFolder:
     def add(self, record: Record) -> None:
         """The first record of a test stands, if it is run again."""
         if record.key not in self.records:
-            self._records_file.append(msgspec.json.encode(record))
+            self._records_file.append(codec.encode(record))
             self.records[record.key] = record
 
     def remove(self, keys: Collection[RecordKey]) -> None:
         kept = {key: record for key, record in self.records.items() if key not in keys}
-        self._replace(RECORDS_NAME, msgspec.json.Encoder().encode_lines(kept.values()))
+        self._replace(RECORDS_NAME, b"".join(codec.encode(each) + b"\n" for each in kept.values()))
         self.records, self._records_file = kept, LineFile(self.path / RECORDS_NAME)
         self._files.append(self._records_file)
 
     def write_info(self, info: RunInfo) -> None:
-        self._replace(INFO_NAME, msgspec.json.format(msgspec.json.encode(info)) + b"\n")
+        self._replace(INFO_NAME, msgspec.json.format(codec.encode(info)) + b"\n")
 
     def _replace(self, name: str, content: bytes) -> None:
         partial = self.path / f".{name}.partial"

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import Conversation, identity
-from pytest_thinkbudget.engine.jobs import Job, Reply, Script
+from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.kinds.question import Script
 from pytest_thinkbudget.records.line_file import LineFile
 from pytest_thinkbudget.records.record import RecordKey
 
@@ -43,7 +45,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     script: Script | None = None  # so that the stub, when served, answers as it did here
 
 
-_decoder = msgspec.json.Decoder(Entry)
+_decoder = codec.decoder(Entry)
 
 
 def read_entries(folder: Path) -> Iterator[Entry]:
@@ -86,7 +88,11 @@ class ReplyStore:
     def answered(self) -> set[RecordKey]:
         """The tests that have a reply to some prompt."""
         held = self._held.items()
-        return {(key.suite, key.task, budget, key.sample) for key, each in held for budget in each}
+        return {
+            RecordKey(key.suite, key.task, budget, key.sample)
+            for key, each in held
+            for budget in each
+        }
 
     def _hold(self, entry: Entry, held: object) -> None:
         self._held.setdefault(entry.key, {})[entry.budget] = held
@@ -102,10 +108,11 @@ class Journal(ReplyStore):
             self._hold(entry, (offset, size))
 
     def add(self, entry: Entry) -> None:
-        self._hold(entry, self._file.append(msgspec.json.encode(entry)))
+        self._hold(entry, self._file.append(codec.encode(entry)))
 
     def reply(self, key: ThoughtKey, budget: Budget) -> Reply:
-        return _decoder.decode(self._file.read(*self._held[key][budget])).reply
+        entry: Entry = _decoder.decode(self._file.read(*self._held[key][budget]))
+        return entry.reply
 
     def close(self) -> None:
         self._file.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS, parse_budget
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey
 from pytest_thinkbudget.records.run_info import ALL, FIRST, FORMAT_VERSION, RunInfo
@@ -23,7 +23,7 @@ MAX_LINE_CHARACTERS = 16_000_000
 MAX_AMOUNT = 10**12  # of tokens, joules or seconds in one record
 MAX_SAMPLES = 10_000
 
-_DECODER = msgspec.json.Decoder(Record)
+_DECODER = codec.decoder(Record)
 _REMEDY = (
     'Mend or remove that line. A record is one JSON object on one line, such as {"suite": "mbpp", '
     '"task": "011", "budget": 0, "tokens": 244, "finish": "stop", "hidden_pass": true}.'
@@ -95,7 +95,7 @@ def read_run_info(path: Path) -> RunInfo:
                 f"{path} is in format {version}, and this version reads up to format "
                 f"{FORMAT_VERSION}. Upgrade pytest-thinkbudget."
             )
-        info = msgspec.json.decode(text, type=RunInfo)
+        info: RunInfo = codec.decoder(RunInfo).decode(text)
         return _from_format_1(info) if version == 1 else info
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise ThinkBudgetError(
@@ -145,13 +145,9 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 def _parse(line: str) -> Record:
     try:
-        record = _DECODER.decode(line)
-    except msgspec.ValidationError:
-        # Data frames write 244 as 244.0, and a column that holds "unlimited" as strings.
-        fields = msgspec.json.decode(line, type=dict)
-        if isinstance(fields.get("budget"), str):
-            fields["budget"] = parse_budget(fields["budget"])
-        record = msgspec.convert(fields, Record, strict=False)
+        record: Record = _DECODER.decode(line)
+    except msgspec.ValidationError:  # Data frames write 244 as 244.0.
+        record = codec.decoder(Record, strict=False).decode(line)
     _check(record)
     return record
 
@@ -159,8 +155,6 @@ def _parse(line: str) -> Record:
 def _check(record: Record) -> None:
     if not record.suite or not record.task:
         raise ValueError("`suite` and `task` cannot be empty")
-    if isinstance(record.budget, int) and not 0 <= record.budget <= MAX_BUDGET_TOKENS:
-        raise ValueError(f'`budget` must be from 0 to {MAX_BUDGET_TOKENS}, or "unlimited"')
     if not 0 <= record.sample < MAX_SAMPLES:
         raise ValueError(f"`sample` must be from 0 to {MAX_SAMPLES - 1}")
     if not 0 <= record.tokens <= MAX_AMOUNT:

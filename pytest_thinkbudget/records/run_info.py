@@ -17,6 +17,7 @@ class SuiteInfo(msgspec.Struct, kw_only=True):
     task_hashes: dict[str, str] = {}  # of each selected task's prompt and tests, by id
     skipped: str | None = None  # why the suite did not run
     kinds: dict[str, int] = {}  # how many of all its tasks are of each kind
+    labels: list[str] = []  # of its text answers, if they have one closed set
     unused: list[str] = []  # a file's columns and sheets that no task was made from
     code_page: str | None = None  # as detected, for a file that is not Unicode
 

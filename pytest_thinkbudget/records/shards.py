@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, ModelInfo
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record, RecordKey
@@ -49,7 +48,7 @@ def merge_infos(infos: dict[Path, RunInfo], notes: list[str]) -> RunInfo:
     names = dict.fromkeys(name for shard in shards for name in shard.suites)
     return msgspec.structs.replace(
         shards[0],
-        budgets=sorted({budget for shard in shards for budget in shard.budgets}, key=budget_size),
+        budgets=sorted({budget for shard in shards for budget in shard.budgets}),
         samples=min(shard.samples for shard in shards),
         policies=list(dict.fromkeys(spec for shard in shards for spec in shard.policies)),
         suites={

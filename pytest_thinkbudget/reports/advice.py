@@ -75,7 +75,7 @@ def _gains(summary: Summary, row: PolicyRow, suite: SuiteSummary) -> list[str]:
     if off and off.tasks and off is not row and off is not best:
         gains.append(_against(summary, row, off, "not thinking"))
     gains.append(f"It solves {_figures(summary, row)}.")
-    if row.kind in ("escalate", "continue") and suite.checked and not suite.all_checked:
+    if row.relies_on == "visible" and suite.checked and not suite.all_checked:
         gains.append("That includes tasks with no visible test, on which it makes every attempt.")
     return gains
 

@@ -8,19 +8,11 @@ from pathlib import Path
 from pytest_thinkbudget.analysis.rows import THINKING_FREELY, THINKING_OFF
 from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.engine.settings import checked_settings
-from pytest_thinkbudget.policies import BasePolicy, parse_policy
+from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.base import Requirements
 from pytest_thinkbudget.policies.specs import registering_file
 
-_EXAMPLES = {
-    "number": '"What is 17 + 25?"',
-    "math": '"Expand (x + 1)^2."',
-    "choice": '"Which is a mammal?", choices=["trout", "whale"]',
-    "text": '"Name the capital of Peru."',
-    "json": '"Describe Peru as JSON."',
-    "custom": '"Describe Peru."',
-    "code": '"Write a function double(x)."',
-}
-_CHECKS = {"code": 'check="assert double(2) == 4"', "json": 'schema={"type": "object"}'}
 # llama-server has no flag for these.
 _BEYOND_A_SERVER = {"system", "open_marker", "switches_on", "switches_off", "first_is_greedy"}
 
@@ -38,14 +30,11 @@ def deployment(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
     if row is None or summary.folder is None:
         return []
     run, policy = _from_anywhere(summary.folder), parse_policy(row.policy)
-    kinds = suite.kinds if policy.reads_answers else []
-    is_checked = policy.relies_on == "visible" or (policy.reads_answers and suite.all_checked)
-    # Such a policy compares code by running its asserts, which no request may bring.
-    is_servable = kinds != ["code"]
-    return [
-        *[_command(run, row, kinds, is_checked)] * is_servable,
-        _python(run, row, policy, suite.kinds, is_checked),
-    ]
+    required = Requirements(policy, suite.kinds, checked=suite.all_checked or None)
+    in_python = _python(run, row, required)
+    if required.kinds and all(map(required.needs_asserts, required.kinds)):
+        return [in_python]  # No request may bring asserts.
+    return [_command(run, row, required), in_python]
 
 
 def resuming(folder: str, tasks: int) -> Snippet:
@@ -67,33 +56,34 @@ def server_flags(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
     flags = [
         f"--temp {temperature:g} --top-p {top_p:g} --top-k {top_k}",
         "--samplers 'top_k;temperature;top_p'",
-        f"--n-predict {settings.answer_limit + settings.thought_limit * (mode == 'on')}",
-        *[f"--chat-template-kwargs {_shell_word(json.dumps(switches))}"] * bool(switches),
+        f"--n-predict {settings.answer_limit + (settings.thought_limit if mode == 'on' else 0)}",
     ]
+    if switches:
+        flags.append(f"--chat-template-kwargs {_shell_word(json.dumps(switches))}")
     return [Snippet("Or add this to your llama-server command", "bash", " ".join(flags))]
 
 
-def _command(run: str, row: PolicyRow, kinds: list[str], is_checked: bool) -> Snippet:
+def _command(run: str, row: PolicyRow, required: Requirements) -> Snippet:
     options = {"suite": row.suite, "policy": row.policy, "policies-from": _own_file(row)}
     words = [f"--{name}={_shell_word(value)}" for name, value in options.items() if value]
     title = "To serve it"
-    if is_checked:
+    if required.needs_check:
         title += " (requests bring a schema, unless you add --check=FILE.py:FUNCTION)"
-    if len(kinds) > 1:
+    if len(required.allowed_kinds) > 1:
         title += " (requests name their `kind` of answer, unless you add --kind)"
     return Snippet(title, "bash", " ".join(["pytest-thinkbudget serve", _shell_word(run), *words]))
 
 
-def _python(
-    run: str, row: PolicyRow, policy: BasePolicy, kinds: list[str], is_checked: bool
-) -> Snippet:
-    # Runs in format 1 do not name their kinds.
-    kind = next((k for k in kinds if (k in _CHECKS) == is_checked), next(iter(kinds), "number"))
-    arguments = [_EXAMPLES[kind]]
-    if policy.reads_answers and len(kinds) != 1:
-        arguments.append(f'kind="{kind}"')
-    if is_checked:
-        arguments.append(_CHECKS.get(kind, "check=lambda text: len(text) < 500"))
+def _python(run: str, row: PolicyRow, required: Requirements) -> Snippet:
+    kinds = [KINDS[name] for name in required.kinds or ["number"]]  # Format 1 does not name them.
+    # For the example, a kind with a test of its own exactly if the policy needs one.
+    suited = (kind for kind in kinds if (kind.example_check is not None) == required.needs_check)
+    kind = next(suited, kinds[0])
+    arguments = [kind.example]
+    if required.policy.reads_answers and len(required.kinds) != 1:
+        arguments.append(f'kind="{kind.kind}"')
+    if required.needs_check:
+        arguments.append(kind.example_check or "check=lambda text: len(text) < 500")
     imports = ["from pytest_thinkbudget import Thinker"]
     if file := _own_file(row):
         imports.append(f"import os, runpy; runpy.run_path(os.path.expanduser({file!r}))")

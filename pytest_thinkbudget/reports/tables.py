@@ -43,7 +43,7 @@ def suites_table(rows: Sequence[PolicyRow], cost: str) -> Table:
 
 def policy_table(rows: Sequence[PolicyRow], best_fixed: str | None, cost: str, wide: bool) -> Table:
     cells = [
-        {"policy": row.policy + " *" * row.frontier}
+        {"policy": f"{row.policy} *" if row.frontier else row.policy}
         | _figures(row, rows, cost, wide)
         | _against_best(row, best_fixed, wide)
         for row in rows
@@ -158,7 +158,7 @@ def thinking_table(suites: Sequence[SuiteSummary]) -> Table:
         ]
         for suite in suites
         for view in suite.thinking
-        if view.budget != 0
+        if view.budget.thinks
     ]
     return Table(headers, rows)
 

@@ -52,14 +52,16 @@ def _short(summary: Summary) -> list[Block]:
         asked = [row for row in summary.rows(suite.name) if not row.by_default]
         said = wording.set_aside_sentences(asked if suite.tasks else summary.rows(suite.name))
         if is_many:
-            said += [wording.suite_sentence(suite)] * bool(suite.left_out)
+            if suite.left_out:
+                said.append(wording.suite_sentence(suite))
             blocks += [f"{suite.name}: {sentence}" for sentence in said]
         else:
             table = [tables.main_table(shown[suite.name], summary.cost)] if suite.tasks else []
             failures = wording.failure_sentences(suite)
             blocks += [_suite_heading(summary, suite), *table, *said, *failures]
     meanings = wording.cost_sentences(summary, rows, [summary.cost])
-    meanings += [wording.FALSE_PASS] * any(row.false_visible_commit is not None for row in rows)
+    if any(row.false_visible_commit is not None for row in rows):
+        meanings.append(wording.FALSE_PASS)
     rest = "-v shows every policy, cost and tag."
     blocks.append(" ".join([*meanings, *wording.joules_sentences(rows), rest]))
     if skipped := [suite.name for suite in summary.suites if not summary.rows(suite.name)]:

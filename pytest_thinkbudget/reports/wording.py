@@ -6,8 +6,8 @@ from decimal import Decimal
 
 from pytest_thinkbudget.analysis.costs import COSTS, SECONDS_LABEL
 from pytest_thinkbudget.analysis.energy import basis_label
-from pytest_thinkbudget.analysis.failures import UNREADABLE
 from pytest_thinkbudget.analysis.paired import ALPHA
+from pytest_thinkbudget.analysis.replies import UNREADABLE
 from pytest_thinkbudget.analysis.summary import (
     Comparison,
     Interval,
@@ -36,7 +36,7 @@ def percent(share: float | None, unit: str = "") -> str:
 
 
 def percent_range(interval: Interval | None) -> str:
-    return UNKNOWN if interval is None else f"{100 * interval[0]:.0f}-{100 * interval[1]:.0f}"
+    return UNKNOWN if interval is None else "-".join(f"{100 * end:.0f}" for end in interval)
 
 
 def count(value: float | None, decimals: int = 0) -> str:
@@ -142,7 +142,8 @@ def cost_sentences(summary: Summary, rows: Sequence[PolicyRow], costs: Iterable[
 
 
 def price_words(price: tuple[float, float]) -> str:
-    return f"${price[0]:g} a million prompt tokens and ${price[1]:g} a million generated"
+    per_prompt, per_generated = price
+    return f"${per_prompt:g} a million prompt tokens and ${per_generated:g} a million generated"
 
 
 def tag_sentence(suite: SuiteSummary, most: int) -> str:

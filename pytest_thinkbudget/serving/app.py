@@ -17,10 +17,10 @@ from starlette.types import Receive, Scope, Send
 from pytest_thinkbudget.conversations import Conversation
 from pytest_thinkbudget.engine.backends.servers.address import is_loopback
 from pytest_thinkbudget.errors import ModelGoneError, PromptError, ThinkBudgetError
+from pytest_thinkbudget.kinds.question import Check
 from pytest_thinkbudget.live.thinker import Thinker
 from pytest_thinkbudget.serving.completions import ChatCompletion, error_body, sent_event
 from pytest_thinkbudget.serving.requests import ApiError, ChatRequest, read_request
-from pytest_thinkbudget.tasks.task import Check, Kind
 
 KEY_VARIABLE = "THINKBUDGET_SERVE_KEY"
 MAX_BODY_BYTES = 2**20
@@ -36,7 +36,7 @@ class Rules:
     key: str | None
     max_requests: int
     check: Callable[[Conversation], Check] | None
-    kind: Kind | None
+    kind: str | None
     any_model: bool
 
 

@@ -14,12 +14,13 @@ import uvicorn
 
 from pytest_thinkbudget.conversations import Conversation, as_dicts
 from pytest_thinkbudget.engine.settings import MACHINE_SETTINGS
-from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
+from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.kinds.question import Check
 from pytest_thinkbudget.live.measured import Measured
 from pytest_thinkbudget.live.thinker import Thinker
 from pytest_thinkbudget.records.shards import model_difference
 from pytest_thinkbudget.serving.app import KEY_VARIABLE, Rules, make_app
-from pytest_thinkbudget.tasks.task import Check, Task
 from pytest_thinkbudget.user_files import run_file
 
 
@@ -116,26 +117,20 @@ def _load_check(place: str) -> Callable[[Conversation], Check]:
 
 def _needs(measured: Measured, rules: Rules) -> list[str]:
     """What each request must bring. Raises if no request could be answered."""
-    policy, needs = measured.policy, []
-    kinds = [rules.kind] if rules.kind else measured.kinds if policy.reads_answers else []
-    schemas_fit = not kinds or "json" in kinds
-    if policy.reads_answers and len(kinds) != 1:
+    required, needs = measured.required, []
+    kinds = [rules.kind] if rules.kind else required.allowed_kinds
+    if measured.policy.reads_answers and len(kinds) != 1:
         needs.append("Each request must name the `kind` of its answer, since --kind does not.")
-    if measured.needs_check and not rules.check and schemas_fit:
-        return [
-            *needs,
+    takes_schema = not kinds or any("schema" in KINDS[kind].parts for kind in kinds)
+    if required.needs_check and not rules.check and takes_schema:
+        needs.append(
             f"{measured.spec} goes by a check, and there is no --check. Each request must bring "
-            "a schema, in `response_format`.",
-        ]
-    if len(kinds) == 1:
-        check = rules.check(()) if rules.check and kinds != ["code"] else None
-        choices = ("yes", "no") if kinds[0] == "choice" else ()
-        try:
-            measured.check_fits(
-                Task(id=0, prompt="?", kind=kinds[0], visible=check, choices=choices)
-            )
-        except PromptError as error:
-            raise ThinkBudgetError(f"No request could be answered. {error}") from None
+            "a schema, in `response_format`."
+        )
+    elif len(kinds) == 1:
+        has_check = bool(rules.check) and "function" in KINDS[kinds[0]].parts
+        if fault := required.fault(kinds[0], has_check=has_check):
+            raise ThinkBudgetError(f"No request could be answered. {measured.spec} {fault}")
     return needs
 
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import msgspec
 
-from pytest_thinkbudget.grading.json_replies import read_json
-from pytest_thinkbudget.live.question import Piece, Result
+from pytest_thinkbudget.kinds.schemas import canonical
+from pytest_thinkbudget.live.request import Result
+from pytest_thinkbudget.live.stream import Piece
 from pytest_thinkbudget.serving.requests import ApiError, ChatRequest
-from pytest_thinkbudget.tasks.json_values import canonical
 
 _FIELDS = {"thought": "reasoning_content", "answer": "content"}
 
@@ -38,7 +38,9 @@ class ChatCompletion:
             return b"" if is_held else self._chunk({_FIELDS[event.part]: event.text})
         content = self._chunk({"content": self._content(event)}) if self._wants_json else b""
         last = self._chunk({}, _finish(event), thinkbudget=self._outcome(event))
-        usage = sent_event(self._body([], usage=_usage(event))) * self._request.wants_usage
+        usage = (
+            sent_event(self._body([], usage=_usage(event))) if self._request.wants_usage else b""
+        )
         return content + last + usage + sent_event(b"[DONE]")
 
     def _chunk(self, delta: dict[str, str], finish: str | None = None, **more: object) -> bytes:
@@ -55,7 +57,7 @@ class ChatCompletion:
         with suppress(ValueError):
             canonical(result.answer)
             return result.answer
-        return read_json(result.answer) or result.answer
+        return result.extracted or result.answer
 
     def _outcome(self, result: Result) -> dict[str, object]:
         names = ("budget", "passed_check", "attempts", "finish", "extracted", "simulated")

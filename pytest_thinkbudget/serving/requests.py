@@ -10,7 +10,6 @@ from pytest_thinkbudget.conversations import Conversation, Message, checked_conv
 from pytest_thinkbudget.engine.settings import Sampling
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.live.thinker import AskOptions
-from pytest_thinkbudget.tasks.task import Kind
 
 MAX_SCHEMA_CHARACTERS = 100_000
 
@@ -69,7 +68,7 @@ class _Body(msgspec.Struct):
     max_tokens: int | None = None
     max_completion_tokens: int | None = None
     seed: int | None = None
-    kind: Kind | None = None
+    kind: str | None = None
 
 
 @dataclass(frozen=True)

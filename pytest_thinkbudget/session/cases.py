@@ -5,23 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
-from pytest_thinkbudget.budgets import Budget
-from pytest_thinkbudget.engine.jobs import Script
-from pytest_thinkbudget.engine.probes import FORMS
+from pytest_thinkbudget.budgets import OFF, Budget
 from pytest_thinkbudget.errors import SuiteUnavailableError, ThinkBudgetError
 from pytest_thinkbudget.records.record import RecordKey
 from pytest_thinkbudget.records.run_info import ALL, FIRST, SuiteInfo
 from pytest_thinkbudget.session.plan import Options, Plan, PlannedTask
-from pytest_thinkbudget.tasks.simulated import simulated_answers
-from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite, check_ids
+from pytest_thinkbudget.tasks.suite import LoadedSuite, Suite, check_ids, with_inferred_labels
 from pytest_thinkbudget.tasks.task import Task, task_hash
 
 PARAMETER = "thinkbudget_case"
 MAX_TESTS_PER_SUITE = 2_000_000
+
+_ARGUMENTS = {"task": attrgetter("task"), "budget": attrgetter("budget.plain")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +38,15 @@ class MarkedTasks:
 class Case:
     source: MarkedTasks
     task: Task | None  # None for the one test that stands for a skipped suite
-    budget: Budget = 0
+    budget: Budget = OFF
     sample: int = 0
 
     @property
     def id(self) -> str:
         if self.task is None:
             return "unavailable"
-        return f"{self.task.id}-budget{self.budget}" + f"-sample{self.sample}" * bool(self.sample)
+        sample = f"-sample{self.sample}" if self.sample else ""
+        return f"{self.task.id}-budget{self.budget}{sample}"
 
     def __repr__(self) -> str:
         return self.id
@@ -76,6 +77,8 @@ def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Optio
 
 def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options) -> None:
     source = _marked_tasks(metafunc, marker, options)
+    labelled = replace(source.loaded, tasks=with_inferred_labels(source.loaded.tasks))
+    source = replace(source, loaded=labelled)
     tasks = _candidates(source, options)
     if not tasks and not source.skipped:
         held = ", ".join(sorted(options.recorded_tasks or ()))
@@ -90,12 +93,12 @@ def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Options
         )
     cases = [Case(source, task, *attempt) for task in tasks for attempt in options.attempts]
     marks = [pytest.mark.skip(reason=source.skipped)] if source.skipped else []
-    names = [name for name in ("task", "budget") if name in metafunc.fixturenames]
+    names = [name for name in _ARGUMENTS if name in metafunc.fixturenames]
     metafunc.fixturenames.append(PARAMETER)
     metafunc.parametrize(
         [PARAMETER, *names],
         [
-            pytest.param(case, *(getattr(case, name) for name in names), id=case.id, marks=marks)
+            pytest.param(case, *(_ARGUMENTS[name](case) for name in names), id=case.id, marks=marks)
             for case in cases or [Case(source, None)]
         ],
     )
@@ -146,7 +149,7 @@ def record_key(item: pytest.Item) -> RecordKey | None:
     # pytest escapes what is not ASCII in an id.
     own = whole_id.removesuffix(case.id.encode("unicode_escape").decode()).removesuffix(case.id)
     suite = f"{case.source.name}[{own.rstrip('-')}]" if own else case.source.name
-    return (suite, case.task.id, case.budget, case.sample)
+    return RecordKey(suite, case.task.id, case.budget, case.sample)
 
 
 def over_limit(items: Iterable[pytest.Item], options: Options) -> set[pytest.Item]:
@@ -169,7 +172,7 @@ def in_turns(items: list[pytest.Item]) -> list[pytest.Item]:
     suites: dict[str, dict[str, list[pytest.Item]]] = defaultdict(lambda: defaultdict(list))
     for item, key in zip(items, keys, strict=True):
         if key:
-            suites[key[0]][key[1]].append(item)
+            suites[key.suite][key.task].append(item)
     turns = zip_longest(*(tasks.values() for tasks in suites.values()), fillvalue=())
     marked = chain.from_iterable(chain.from_iterable(turns))
     return [next(marked) if key else item for item, key in zip(items, keys, strict=True)]
@@ -190,7 +193,7 @@ def make_plan(
         if task is None or key is None:
             suites[source.name] = SuiteInfo(skipped=source.skipped)
             continue
-        suite, loaded = key[0], source.loaded
+        suite, loaded = key.suite, source.loaded
         if owners.setdefault(key, item) is not item:
             raise ThinkBudgetError(
                 f"{owners[key].nodeid} and {item.nodeid} would both be recorded as suite "
@@ -201,29 +204,30 @@ def make_plan(
                 total_tasks=len(loaded.tasks),
                 data_sha256=loaded.data_sha256,
                 kinds=dict(Counter(task.kind for task in loaded.tasks).most_common()),
+                labels=_shared_labels(loaded.tasks),
                 unused=list(loaded.unused),
                 code_page=loaded.code_page,
             )
-        if key[:2] not in planned:
-            tasks[key[:2]] = task
+        if key.of_task not in planned:
+            tasks[key.of_task] = task
             suites[suite].task_hashes[task.id] = task_hash(task)
-            script = Script(*simulated_answers(task)) if options.is_stub else None
-            planned[key[:2]] = PlannedTask(
+            script = task.script() if options.is_stub else None
+            is_probed = options.settings.probes and task.answer is not None and not task.hidden
+            planned[key.of_task] = PlannedTask(
                 suite=suite,
                 task=task.id,
                 rank=len(planned),
                 prompt=task.conversation,
                 script=script,
-                probe=_probe_kind(task) if options.settings.probes else None,
+                probe=task.question.probe if is_probed else None,
             )
-        planned[key[:2]].tests[item.nodeid] = key[2:]
+        planned[key.of_task].tests[item.nodeid] = key.slot
     return Plan(suites, list(planned.values())), tasks
 
 
-def _probe_kind(task: Task) -> str | None:
-    """A user's own check is written for a whole reply, and may be slow or cost money."""
-    is_plain = task.answer is not None and not (task.visible or task.hidden)
-    return task.kind if is_plain and task.kind in FORMS else None
+def _shared_labels(tasks: Sequence[Task]) -> list[str]:
+    sets = {task.labels for task in tasks if task.labels}
+    return list(sets.pop()) if len(sets) == 1 else []
 
 
 def collected_twice(items: Sequence[pytest.Item]) -> set[pytest.Item]:

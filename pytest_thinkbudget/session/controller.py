@@ -1,23 +1,30 @@
 """The hooks of the one process that owns the engine and the run's folder."""
 
+import contextlib
+import itertools
 import math
 import threading
 import time
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
+from pytest_thinkbudget.engine.location import model_source
 from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.inference.client import Engine
 from pytest_thinkbudget.records.journal import ThoughtKey
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.reports.blocks import printable
+from pytest_thinkbudget.rpc import Peer
 from pytest_thinkbudget.session import outcomes
 from pytest_thinkbudget.session.ending import Ending, end_run, end_without_run
-from pytest_thinkbudget.session.link import Briefing, Request
-from pytest_thinkbudget.session.live import Call, LiveRun, Waves
+from pytest_thinkbudget.session.link import Request, RunState
+from pytest_thinkbudget.session.live import Call, LiveRun
 from pytest_thinkbudget.session.open_run import OpenRun
 from pytest_thinkbudget.session.options import read_options
 from pytest_thinkbudget.session.plan import Options, Plan
@@ -36,19 +43,37 @@ class Controller:
         self._began = time.monotonic()
         self._changed = threading.Condition()
         self._plan: Plan | None = None
+        self._engine: Engine | None = None
         self._run: OpenRun | None = None
+        self._holders: dict[int, threading.Thread] = {}  # by the id of their hold on the engine
         self._stop_reason: str | None = None
         self._is_interrupted = False
         self._ending: Ending | None = None
         self._working = 0  # workers
         self._unreported = 0  # tests that finished workers ran, less all the reports so far
         self._calls: dict[RecordKey, list[Call]] = {}
-        self._live: tuple[LiveRun, Waves] | None = None
+        self._live: LiveRun | None = None
         self._is_live_done = False
 
     @cached_property
     def options(self) -> Options:
-        return read_options(self._config)
+        options = read_options(self._config)
+        if model_source(options.settings.model) == "recording":  # It decides what is collected.
+            self._engine = Engine(options.settings)
+            options = replace(options, recorded_tasks=self._engine.recorded_tasks)
+        return options
+
+    def serve_worker(self, channel: Any, first_call: bytes) -> None:
+        """Answers an xdist worker until it is gone."""
+        worker = Peer(channel.send, self)
+        with contextlib.suppress(EOFError, OSError):
+            for call in itertools.chain([first_call], channel):
+                worker.receive(call)
+        # A worker that died while grading must not pause the engine for good.
+        for hold_id, holder in list(self._holders.items()):
+            if holder is threading.current_thread():
+                with contextlib.suppress(ThinkBudgetError):
+                    self.release(hold_id)
 
     def join(self) -> Options:
         with self._changed:
@@ -56,7 +81,7 @@ class Controller:
             self._working += 1
         return options
 
-    def begin(self, plan: Plan) -> Briefing:
+    def begin(self, plan: Plan) -> RunState:
         with self._changed:
             if self._plan is None:
                 self._plan = plan
@@ -66,41 +91,41 @@ class Controller:
                     self.stop(str(error))
         self._check_going()
         if self._run is None:
-            return Briefing(covers_cpu=False, kept=set())
-        return Briefing(self._run.engine.covers_cpu, self._run.kept)
+            return RunState(covers_cpu=False, kept=set())
+        return RunState(self._run.engine.covers_cpu, self._run.kept)
 
     def has_time(self) -> bool:
         seconds = self.options.seconds or math.inf
         grace = min(MOST_GRACE_SECONDS, GRACE_SHARE * seconds)
         return time.monotonic() < self._began + seconds + grace
 
-    def ask(self, request: Request) -> Reply | None:
+    def ask(self, request: Request) -> Reply:
         run, job = self._running, request.job
-        key = (job.suite, job.task, job.budgets[0], job.sample)
-        is_stored = key[2] in run.journal.budgets(ThoughtKey.of(job))
+        key = RecordKey(job.suite, job.task, job.budgets[0], job.sample)
+        is_stored = key.budget in run.journal.budgets(ThoughtKey.of(job))
         if request.is_first and key in run.stored and not is_stored and not self._live:
             change = f"the test of suite {job.suite!r} asks another prompt for task {job.task!r}"
             self.stop(str(run.refusal(change)))
         self._check_going()
-        try:
-            if self._live:
-                return self._live[0].ask(key, job)
-            reply = run.prefetcher.ask(
-                job, is_first=request.is_first, reads_budget=request.reads_budget
-            )
-        except OutOfTimeError:
-            return None
+        if self._live:
+            return self._live.ask(key, job)
+        reply = run.prefetcher.ask(
+            job, is_first=request.is_first, reads_budget=request.reads_budget
+        )
         if run.options.live:
             self._calls[key] = [
                 *(() if request.is_first else self._calls[key]),
-                (job, reply.answer),
+                Call(job, reply.answer),
             ]
         return reply
 
     def hold(self, measure: bool) -> int:
-        return self._running.engine.hold(measure=measure)
+        hold_id = self._running.engine.hold(measure=measure)
+        self._holders[hold_id] = threading.current_thread()
+        return hold_id
 
     def release(self, hold_id: int) -> Cost | None:
+        del self._holders[hold_id]
         return self._running.engine.release(hold_id)
 
     def finish(self, tests_run: int) -> list[RecordKey]:
@@ -112,12 +137,11 @@ class Controller:
             self._changed.wait_for(lambda: self._unreported <= 0)
         if self._run.recorder.missing or self.is_stopped():
             return []
-        live = LiveRun(self._run, self._calls)
-        self._live = (live, live.passes())
+        self._live = LiveRun(self._run, self._calls)
         return self.next_wave([])
 
     def next_wave(self, outcomes: list[Record | str]) -> list[RecordKey]:
-        waves = self._live[1] if self._live else None
+        waves = self._live.waves if self._live else None
         try:
             if waves:
                 return waves.send(outcomes) if outcomes else next(waves)
@@ -202,6 +226,8 @@ class Controller:
     def pytest_unconfigure(self) -> None:
         if self._run:
             self._run.close()
+        elif self._engine:
+            self._engine.close()
 
     @property
     def _running(self) -> OpenRun:
@@ -226,7 +252,7 @@ class Controller:
             return
         reports, seconds = self._config.invocation_params.dir / "reports", self.options.seconds
         deadline = seconds and self._began + seconds
-        self._run = OpenRun(self.options, plan, reports, self.on_delivery, deadline)
+        self._run = OpenRun(self.options, plan, reports, self._engine, self.on_delivery, deadline)
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in self._run.header_lines():
                 terminal.write_line(printable(f"thinkbudget {line}"))

@@ -48,7 +48,7 @@ def end_run(
     except ThinkBudgetError as error:
         if str(error) not in ending.faults:
             ending.faults.append(str(error))
-    gaps = ["The time limit ended the run."] * bool(opened.is_time_up and recorder.missing)
+    gaps = ["The time limit ended the run."] if opened.is_time_up and recorder.missing else []
     if opened.options.live and not is_live_done:
         gaps.append("The live policies were not all run, since the tests did not all finish.")
     if stale := len(recorder.withdrawn - recorder.expected):

@@ -9,18 +9,16 @@ import pytest
 from msgspec.structs import asdict
 from msgspec.structs import replace as replace_fields
 
-from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import Conversation, Prompt, checked_conversation
 from pytest_thinkbudget.energy.figures import Basis, Cost, add_costs
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.engine.markers import answer_in_text
-from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.grading.verdict import Verdict
-from pytest_thinkbudget.records.assembly import build_record
 from pytest_thinkbudget.records.journal import prompt_hash
-from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey
-from pytest_thinkbudget.session.link import Briefing, Link, Request
+from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey, build_record
+from pytest_thinkbudget.session.link import Link, Request, RunState
 from pytest_thinkbudget.session.outcomes import OUT_OF_TIME
 from pytest_thinkbudget.session.timeouts import TimeoutClock
 from pytest_thinkbudget.tasks.task import Task
@@ -33,20 +31,20 @@ class Services:
     """What all the tests of one process share."""
 
     link: Link
-    briefing: Briefing
+    run_state: RunState
     grader: Grader
     clock: TimeoutClock
 
 
 class BudgetedModel:
     def __init__(self, run: "CaseRun") -> None:
-        self.ask, self.sample = run.ask, run.key[3]
+        self.ask, self.sample = run.ask, run.key.sample
         self._run = run
 
     @property
-    def budget(self) -> Budget:
+    def budget(self) -> int | str:
         self._run.reads_budget = True
-        return self._run.key[2]
+        return self._run.key.budget.plain
 
 
 @dataclass
@@ -127,6 +125,7 @@ class CaseRun:
         self.meter = EnergyMeter(services)
         self.record: Record | None = None
         self.keeps_probes = False
+        self.tries_reference = False  # since its checks could not be tried before the run
         self._watched: _WatchedReply | None = None
         self._replies: list[Reply] = []
         self._asked: Counter[Conversation] = Counter()
@@ -150,14 +149,17 @@ class CaseRun:
                 "without them. Put task.prompt in it, or ask with a list of messages."
             )
         repeat, is_first = self._asked[asked], not self._asked
+        if is_first and self.tries_reference:
+            self.services.grader.try_reference(self.task)
         self._asked[asked] += 1
         job = Job(
             suite=suite, task=task, prompt=asked, sample=sample, repeat=repeat, budgets=(budget,)
         )
         with self.meter.suspended():
-            reply = self.services.link.ask(Request(job, is_first, self.reads_budget))
-        if reply is None:
-            pytest.skip(OUT_OF_TIME)
+            try:
+                reply = self.services.link.ask(Request(job, is_first, self.reads_budget))
+            except OutOfTimeError:
+                pytest.skip(OUT_OF_TIME)
         self._replies.append(reply)
         self.meter.charge(reply.cost)
         if is_first and self.keeps_probes and reply.probes is not None:
@@ -180,7 +182,7 @@ class CaseRun:
         """The last verdict is the one recorded."""
         if not isinstance(task, Task) or not isinstance(reply, Reply | str):
             raise ThinkBudgetError("Call grade(task, reply), with a reply or its text.")
-        if task.answer is None and not (task.visible or task.hidden):
+        if task.answer is None and not task.has_tests:
             raise ThinkBudgetError(
                 f"Task {task.id} has nothing to grade by. Give it an answer or tests, or judge "
                 "the reply with the test's own asserts."
@@ -199,7 +201,7 @@ class CaseRun:
             raise ThinkBudgetError(
                 "This test never called budgeted_model.ask(), so there is nothing to record."
             )
-        graded, verdict = self._graded or ("", Verdict(visible_pass=None, hidden_pass=True))
+        graded, verdict = self._graded or ("", Verdict(hidden_pass=True))
         judged = graded if isinstance(graded, Reply) else self._replies[-1]
         # An assert such as `"sorry" not in answer` would pass a reply that never answered.
         failure = self._failed_assert or (None if graded or judged.answer else "no answer")
@@ -229,7 +231,7 @@ class CaseRun:
         """Where grading would show on the meter."""
         services = self.services
         with services.clock.paused():
-            hold_id = services.link.hold(False) if services.briefing.covers_cpu else None
+            hold_id = services.link.hold(False) if services.run_state.covers_cpu else None
         try:
             yield
         finally:

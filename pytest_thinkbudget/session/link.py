@@ -1,13 +1,10 @@
-"""The calls from a worker to the controller, and both their ends under xdist.
+"""The calls from a worker to the controller, and the worker's end of them under xdist.
 
-They go over xdist's own channel, which reaches remote workers too and keeps API keys at home.
+There they go over xdist's own channel, which reaches remote workers and keeps API keys at home.
 """
 
-import contextlib
-import threading
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, Protocol, get_type_hints
+from typing import Any, Protocol
 
 import msgspec
 
@@ -15,10 +12,11 @@ from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record, RecordKey
+from pytest_thinkbudget.rpc import Peer
 from pytest_thinkbudget.session.plan import Options, Plan
 
 
-class Briefing(msgspec.Struct, frozen=True):
+class RunState(msgspec.Struct, frozen=True):
     covers_cpu: bool  # grading would show on the meter, so the engine must pause for it
     kept: set[RecordKey]  # stored records that cannot be graded again, for lack of their replies
 
@@ -32,13 +30,13 @@ class Request(msgspec.Struct, frozen=True):
 class Link(Protocol):
     def join(self) -> Options: ...
 
-    def begin(self, plan: Plan) -> Briefing:
+    def begin(self, plan: Plan) -> RunState:
         """Every worker calls it with the same plan, and the first call starts the run."""
 
     def has_time(self) -> bool: ...
 
-    def ask(self, request: Request) -> Reply | None:
-        """None if the time was up."""
+    def ask(self, request: Request) -> Reply:
+        """Raises OutOfTimeError if the time was up."""
 
     def hold(self, measure: bool) -> int: ...
 
@@ -54,56 +52,18 @@ class Link(Protocol):
     def is_stopped(self) -> bool: ...
 
 
-@cache
-def _types(method: str) -> list[Any]:
-    """Of a Link method's arguments, and last of its result."""
-    return list(get_type_hints(getattr(Link, method)).values())
-
-
 class RemoteLink:
     """Has Link's methods, each answered by the controller."""
 
     def __init__(self, channel: Any) -> None:
-        self._channel = channel
-        self._lock = threading.Lock()
+        self._controller = Peer(channel.send)
+        channel.setcallback(self._receive, endmarker=None)
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._call, method)
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments: self._controller.call(getattr(Link, name), *arguments).result()
 
-    def _call(self, method: str, *arguments: object) -> Any:
-        with self._lock:
-            self._channel.send((method, [msgspec.json.encode(each) for each in arguments]))
-            error, result = self._channel.receive()
-        if error:
-            raise ThinkBudgetError(error)
-        return msgspec.json.decode(result, type=_types(method)[-1])
-
-
-def serve_worker(channel: Any, call: tuple[str, list[bytes]], controller: Link) -> None:
-    """Answer a worker until it is gone."""
-    holds: set[int] = set()
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            channel.send(_answer(*call, controller, holds))
-            call = channel.receive()
-    for hold_id in holds:  # A worker that died while grading must not pause the engine for good.
-        with contextlib.suppress(ThinkBudgetError):
-            controller.release(hold_id)
-
-
-def _answer(
-    method: str, encoded: list[bytes], controller: Link, holds: set[int]
-) -> tuple[str | None, bytes]:
-    try:
-        pairs = zip(encoded, _types(method), strict=False)
-        arguments = [msgspec.json.decode(data, type=kind) for data, kind in pairs]
-        result = getattr(controller, method)(*arguments)
-    except ThinkBudgetError as error:
-        return str(error), b""
-    except Exception as error:  # Left to end this thread, it would leave the worker waiting.
-        return f"The controller failed: {error!r}", b""
-    if method == "hold":
-        holds.add(result)
-    elif method == "release":
-        holds.discard(arguments[0])
-    return None, msgspec.json.encode(result)
+    def _receive(self, line: bytes | None) -> None:
+        if line is None:
+            self._controller.close(ThinkBudgetError("pytest's main process has ended."))
+        else:
+            self._controller.receive(line)

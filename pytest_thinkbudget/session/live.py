@@ -7,7 +7,9 @@ replies. So its prompts, asserts and fixtures are those of the sweep, and so is 
 import contextlib
 from collections import defaultdict
 from collections.abc import Generator, Sequence
+from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,18 +18,24 @@ from pytest_thinkbudget.energy.figures import total_if_known
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
 from pytest_thinkbudget.grading.verdict import Verdict
-from pytest_thinkbudget.live.decisions import Decision, deployable_policy, waves
-from pytest_thinkbudget.policies import NotApplicableError, needed_attempts
-from pytest_thinkbudget.policies.fitting import task_policies
-from pytest_thinkbudget.records.assembly import build_record
+from pytest_thinkbudget.inference.host import Host, Spent
+from pytest_thinkbudget.inference.source import ReplySource
+from pytest_thinkbudget.live.driver import Decision, Order, drive
+from pytest_thinkbudget.policies.attempts import NotApplicableError, attempt_of, needed_attempts
+from pytest_thinkbudget.policies.specs import deployable_policy
 from pytest_thinkbudget.records.journal import ThoughtKey
-from pytest_thinkbudget.records.record import Record, RecordKey, probed_thoughts
+from pytest_thinkbudget.records.record import Record, RecordKey, build_record, probed_thoughts
 from pytest_thinkbudget.records.run_info import LivePass
-from pytest_thinkbudget.service import messages
-from pytest_thinkbudget.service.source import ReplySource
 from pytest_thinkbudget.session.open_run import OpenRun
 
-Call = tuple[Job, str]  # what a test asked, and the answer that it got
+
+class Call(NamedTuple):
+    """What a test asked, and the answer that it got."""
+
+    job: Job
+    answer: str
+
+
 # Gives the tests to run, and is sent each one's record, or why it has none.
 Waves = Generator[list[RecordKey], list[Record | str], None]
 
@@ -43,11 +51,13 @@ class LiveRun:
         self._sweep_calls = sweep_calls
         self._tasks = {(task.suite, task.task): task for task in run.plan.tasks}
         self._probed = probed_thoughts(run.folder.records.values())
-        self._wave: dict[RecordKey, Decision] = {}
+        self._wave: dict[RecordKey, Order] = {}
+        self._records: dict[Order, Record] = {}  # those of the pass under way
         self._replies: dict[RecordKey, list[Reply]] = defaultdict(list)
         self._unasked: set[ThoughtKey] = set()
+        self.waves = self._passes()
 
-    def passes(self) -> Waves:
+    def _passes(self) -> Waves:
         run = self._run
         options, records = run.options, run.folder.records.values()
         for suite in run.plan.suites:
@@ -58,7 +68,7 @@ class LiveRun:
                 if replay.obstacle(policy):
                     continue  # The summary says why.
                 needed = needed_attempts(policy, options.samples)
-                policies = task_policies(policy, own, options.samples)
+                policy = policy.fitted_to(own, options.samples)
                 tasks = [
                     each.task
                     for each in run.plan.tasks
@@ -66,37 +76,46 @@ class LiveRun:
                     and all((suite, each.task, *slot) in run.recorder.expected for slot in needed)
                 ]
                 rotations = [
-                    [Decision(policies[task], task, options.samples, turn) for task in tasks]
+                    {
+                        Decision(policy.for_task(suite, task), options.samples, turn): task
+                        for task in tasks
+                    }
                     for turn in range(options.samples)
                 ]
                 with contextlib.suppress(NotApplicableError):
                     yield from self._pass(spec, suite, rotations) if tasks else ()
 
     def ask(self, key: RecordKey, asked: Job) -> Reply:
-        job = self._job(key, asked, self._replies[key])
-        if job is None:
+        if self._wave[key].is_given_up(self._replies[key]):
             raise ThinkBudgetError("The policy has given this attempt up.")
+        job = self._job(key, asked, self._replies[key])
         self._unasked.discard(ThoughtKey.of(job))
-        self._replies[key].append(self._run.source.get(job, key[2]))
+        self._replies[key].append(self._run.source.get(job, key.budget))
         return self._replies[key][-1]
 
-    def _job(self, key: RecordKey, asked: Job, so_far: list[Reply]) -> Job | None:
-        task = self._tasks[key[:2]]
-        probe = task.probe if (*key[:2], key[3]) in self._probed else None  # as in the replay
+    def _job(self, key: RecordKey, asked: Job, so_far: list[Reply]) -> Job:
+        task = self._tasks[key.of_task]
+        probe = (
+            task.probe if (key.suite, key.task, key.sample) in self._probed else None
+        )  # as in the replay
         return self._wave[key].job(replace(asked, script=task.script, probe=probe), so_far)
 
-    def _pass(self, spec: str, suite: str, rotations: list[list[Decision]]) -> Waves:
+    def _pass(self, spec: str, suite: str, rotations: list[dict[Decision, str]]) -> Waves:
+        """Each rotation has a decision for each task."""
+        self._records.clear()
         run, engine = self._run, self._run.engine
-        idle = engine.check_idle(force=run.options.live_passes > 1)
-        before = engine.spent()
-        for decisions in rotations:
-            engine.send(messages.ForgetPrefixes())  # What was read before must not come free.
-            for wave in waves(decisions, engine):
-                yield from self._attempt(suite, wave)
-        after = engine.spent()
+        idle = engine.call(Host.check_idle, run.options.live_passes > 1)
+        before = engine.call(Host.spent)
+        for tasks in rotations:
+            engine.call(Host.forget_prefixes)  # What was read before must not come free.
+            yield from drive([*tasks], engine, partial(self._attempt, suite, tasks))
+        after = engine.call(Host.spent)
         decisions = [decision for rotation in rotations for decision in rotation]
-        count, records = len(decisions), [decision.committed[0] for decision in decisions]
-        made = [record for decision in decisions for record, _ in decision.made.values()]
+        count, records = (
+            len(decisions),
+            [self._records[decision.committed] for decision in decisions],
+        )
+        made = list(self._records.values())
         thinking = total_if_known([decision.bill.think_tokens for decision in decisions])
         joules = _reply_joules(after) - _reply_joules(before)
         is_metered = joules > 0 and all(record.joules for record in made)
@@ -120,23 +139,23 @@ class LiveRun:
         run.info.live.append(finished)
         run.folder.write_info(run.info)
 
-    def _attempt(self, suite: str, wave: list[Decision]) -> Waves:
+    def _attempt(self, suite: str, tasks: dict[Decision, str], orders: list[Order]) -> Waves:
         run = self._run
         run.source = ReplySource(run.engine)
         if run.is_time_up:
             run.source.close()
-        self._wave = {(suite, d.task, d.wanted.budget, d.wanted.sample): d for d in wave}
+        self._wave = {RecordKey(suite, tasks[each.decision], *each.slot): each for each in orders}
         self._replies.clear()
         self._decode_ahead()
         outcomes = yield list(self._wave)
-        for (key, decision), outcome in zip(self._wave.items(), outcomes, strict=True):
-            replies, limit = self._replies[key], decision.wanted.total_limit
-            if limit and sum(reply.tokens for reply in replies) >= limit:
-                given_up = Verdict(visible_pass=None, hidden_pass=False)
-                outcome = build_record(key, replies, replies[-1], given_up)
+        for (key, order), outcome in zip(self._wave.items(), outcomes, strict=True):
+            replies = self._replies[key]
+            if order.is_given_up(replies):
+                outcome = build_record(key, replies, replies[-1], Verdict(hidden_pass=False))
             if isinstance(outcome, str):
                 raise OutOfTimeError() if run.is_time_up else ThinkBudgetError(outcome)
-            decision.take(outcome, replies[-1])
+            self._records[order] = outcome
+            order.attempt, order.reply = attempt_of(outcome), replies[-1]
         if self._unasked:
             raise ThinkBudgetError(
                 f"The test of suite {suite!r} asked another prompt for task "
@@ -152,24 +171,24 @@ class LiveRun:
         ahead: dict[RecordKey, list[Reply]] = {key: [] for key in self._wave}
         while ahead:
             jobs = {
-                key: job
+                key: self._job(key, call.job, replies)
                 for key, replies in ahead.items()
-                for asked, _ in self._sweep_calls.get(key, [])[len(replies) :][:1]
-                if (job := self._job(key, asked, replies))
+                for call in self._sweep_calls.get(key, [])[len(replies) :][:1]
+                if not self._wave[key].is_given_up(replies)
             }
             source.prefetch(jobs.values())
             self._unasked.update(map(ThoughtKey.of, jobs.values()))
-            ahead = {key: [*ahead[key], source.get(job, key[2])] for key, job in jobs.items()}
+            ahead = {key: [*ahead[key], source.get(job, key.budget)] for key, job in jobs.items()}
             ahead = {
                 key: replies
                 for key, replies in ahead.items()
-                if replies[-1].answer == self._sweep_calls[key][len(replies) - 1][1]
+                if replies[-1].answer == self._sweep_calls[key][len(replies) - 1].answer
             }
 
 
-def _charged_tokens(spent: messages.Spent) -> int:
+def _charged_tokens(spent: Spent) -> int:
     return spent.tokens.generated + spent.tokens.inserted
 
 
-def _reply_joules(spent: messages.Spent) -> float:
+def _reply_joules(spent: Spent) -> float:
     return spent.energy.joules_by_use.get("replies", 0.0)

@@ -11,17 +11,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pytest_thinkbudget.budgets import join_budgets
 from pytest_thinkbudget.engine.jobs import Delivery, Job
+from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies.base import join_budgets
+from pytest_thinkbudget.inference.client import Engine
+from pytest_thinkbudget.inference.host import Host
+from pytest_thinkbudget.inference.source import ReplySource
 from pytest_thinkbudget.records.folder import RunFolder, check_unused, new_folder
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.records.record import RecordKey
 from pytest_thinkbudget.records.run_info import RunInfo, SessionInfo, SuiteInfo
 from pytest_thinkbudget.records.shards import difference, merge_infos
-from pytest_thinkbudget.service import messages
-from pytest_thinkbudget.service.client import Engine
-from pytest_thinkbudget.service.source import ReplySource
 from pytest_thinkbudget.session.plan import Options, Plan
 from pytest_thinkbudget.session.prefetch import Prefetcher
 from pytest_thinkbudget.session.progress import Progress, typical_tokens
@@ -37,6 +38,7 @@ class OpenRun:
         options: Options,
         plan: Plan,
         reports: Path,
+        engine: Engine | None,
         on_delivery: Callable[[Job, Delivery], None] | None,
         deadline: float | None,
     ) -> None:
@@ -50,9 +52,9 @@ class OpenRun:
             out = Path(options.out) if options.out else None
             if out and not options.resumes:
                 check_unused(out)  # before the model takes its time to load
-            self.engine = Engine(options.settings, self._note)
+            self.engine = engine or Engine(options.settings)
             stack.callback(self.engine.close)
-            self.engine.check({key[2] for _, key in plan.tests()})
+            self.engine.call(Host.check, sorted({key.budget for _, key in plan.tests()}))
             path = out or new_folder(reports, self.engine.info.name)
             self.folder = RunFolder(path, resumes=options.resumes)
             stack.callback(self.folder.close)
@@ -65,41 +67,26 @@ class OpenRun:
             self.kept = self.stored - self.journal.answered()
             self.source = ReplySource(self.engine, self.journal, on_delivery)
             self.prefetcher = Prefetcher(self.engine, self.source, plan, self.stored)
-            self.engine.check_idle()
+            self.engine.call(Host.check_idle, False)
             self._progress.follow(self.engine, lambda: self.source)
             if deadline:
                 stack.callback(self._start_clock(deadline - time.monotonic()).cancel)
             self.close = stack.pop_all().close
 
     def header_lines(self) -> list[str]:
-        options, model = self.options, self.engine.info
-        details = [model.backend] + ["SIMULATED"] * model.simulated
-        details += ["GPU"] * (model.runs_on == "gpu")
-        if options.is_stub:
-            details = ["SIMULATED: its figures describe no real model"]
-        elif model.family == "prompted":
-            details.append("prompted style: it is led to reason first")
-        elif model.family:
-            details.append(f"thoughts end at {model.close_marker}")
+        options, model, suites = self.options, self.engine.info, self.plan.suites
         budgets = join_budgets(dict.fromkeys(budget for budget, _ in options.attempts))
-        used = self.info.settings
-        sampling = f"temperature {used.temperature:g}, top-p {used.top_p:g}, top-k {used.top_k}"
-        sampling = f"{sampling}, seed {used.seed}" if used.temperature else "greedy"
-        sampling += "; the first sample is greedy" * used.first_is_greedy
-        planned = self.plan.suites.items()
-        suites = [
-            f"tasks: {name} {_as_read(suite)}" for name, suite in planned if not suite.skipped
-        ]
-        if skipped := {name: suite.skipped for name, suite in planned if suite.skipped}:
-            suites.append(f"skipped: {', '.join(skipped)}. {next(iter(skipped.values()))}")
-        return [
-            f"model: {model.name} ({'; '.join(details)})",
-            f"budgets: {budgets}" + f"; {options.samples} samples" * (options.samples > 1),
-            *[f"sampling: {sampling}"] * (model.backend != "recorded"),
-            *suites,
-            f"energy: {self.engine.meter}",
-            *[f"resuming: {len(self.stored)} records are stored"] * bool(self.stored),
-        ]
+        samples = f"; {options.samples} samples" if options.samples > 1 else ""
+        lines = [f"model: {model.name} ({_model_words(model)})", f"budgets: {budgets}{samples}"]
+        if model.backend != "recorded":
+            lines.append(f"sampling: {_sampling_words(self.info.settings)}")
+        lines += [f"tasks: {name} {_as_read(s)}" for name, s in suites.items() if not s.skipped]
+        if skipped := {name: suite.skipped for name, suite in suites.items() if suite.skipped}:
+            lines.append(f"skipped: {', '.join(skipped)}. {next(iter(skipped.values()))}")
+        lines.append(f"energy: {self.engine.meter}")
+        if self.stored:
+            lines.append(f"resuming: {len(self.stored)} records are stored")
+        return lines
 
     def refusal(self, change: str) -> ThinkBudgetError:
         return ThinkBudgetError(
@@ -113,15 +100,19 @@ class OpenRun:
         with contextlib.suppress(ThinkBudgetError):  # What a dead engine spent stays unknown.
             self.source.close()
             if not in_haste:
-                self.engine.check_idle()
-            spent = self.engine.spent(HASTY_SECONDS if in_haste else None)
+                self.engine.call(Host.check_idle, False)
+            spent = self.engine.call(
+                Host.spent, timeout_seconds=HASTY_SECONDS if in_haste else None
+            )
             session.read_tokens, session.generated_tokens = (
                 spent.tokens.read,
                 spent.tokens.generated,
             )
             session.energy = spent.energy
         self.engine.close()
+        self._progress.show_notes(self.engine)
         self._progress.erase()
+        session.notes = self.engine.notes
         session.seconds = time.monotonic() - self._began
         planned = self.recorder.expected | self.recorder.withdrawn | self._left_from_before()
         self.info.missing_records = len(planned - self.folder.records.keys())
@@ -133,14 +124,10 @@ class OpenRun:
             self.source.close()
 
         reply_tokens = typical_tokens([budget for budget, _ in self.options.attempts])
-        self.engine.send(messages.Deadline(seconds_left, reply_tokens))
+        self.engine.call(Host.set_deadline, seconds_left, reply_tokens)
         timer = threading.Timer(seconds_left, stop_decoding)
         timer.start()
         return timer
-
-    def _note(self, text: str) -> None:
-        self._spent.notes.append(text)
-        self._progress.note(text)
 
     def _describe(self) -> RunInfo:
         options, stored = self.options, self.folder.stored
@@ -172,7 +159,7 @@ class OpenRun:
             return set()
         selected = {(task.suite, task.task) for task in self.plan.tasks}
         return {
-            (name, task, budget, sample)
+            RecordKey(name, task, budget, sample)
             for name, suite in stored.suites.items()
             for task in suite.task_hashes
             if (name, task) not in selected
@@ -181,15 +168,41 @@ class OpenRun:
         }
 
 
+def _model_words(model: ModelInfo) -> str:
+    if model.backend == "stub":
+        return "SIMULATED: its figures describe no real model"
+    details = [model.backend]
+    if model.simulated:
+        details.append("SIMULATED")
+    if model.runs_on == "gpu":
+        details.append("GPU")
+    if model.family == "prompted":
+        details.append("prompted style: it is led to reason first")
+    elif model.family:
+        details.append(f"thoughts end at {model.close_marker}")
+    return "; ".join(details)
+
+
+def _sampling_words(used: Settings) -> str:
+    if not used.temperature:
+        return "greedy"
+    words = f"temperature {used.temperature:g}, top-p {used.top_p:g}, top-k {used.top_k}"
+    words += f", seed {used.seed}"
+    return f"{words}; the first sample is greedy" if used.first_is_greedy else words
+
+
 def _as_read(suite: SuiteInfo) -> str:
     kinds = [
         f"{count} {kind}" if len(suite.kinds) > 1 else kind for kind, count in suite.kinds.items()
     ]
-    return (
-        f"{len(suite.task_hashes)} of {suite.total_tasks}, read as {', '.join(kinds)}"
-        + f"; encoding taken to be {suite.code_page}" * bool(suite.code_page)
-        + f"; not used: {', '.join(suite.unused)}" * bool(suite.unused)
-    )
+    words = f"{len(suite.task_hashes)} of {suite.total_tasks}, read as {', '.join(kinds)}"
+    if suite.labels:
+        words += f"; {len(suite.labels)} labels"
+    if suite.code_page:
+        words += f"; encoding taken to be {suite.code_page}"
+    if suite.unused:
+        words += f"; not used: {', '.join(suite.unused)}"
+    return words
 
 
 _STORED_OPTIONS = set(Options.__struct_fields__) & set(RunInfo.__struct_fields__) - {"live"}

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,16 +12,18 @@ import pytest
 
 from pytest_thinkbudget import defaults
 from pytest_thinkbudget.analysis import check_priced, parse_cost, parse_gate
-from pytest_thinkbudget.analysis.prices import parse_price
-from pytest_thinkbudget.budgets import UNLIMITED, Budget, budget_size, parse_budgets
-from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
-from pytest_thinkbudget.engine.location import locate, model_kind
+from pytest_thinkbudget.analysis.costs import parse_price
+from pytest_thinkbudget.budgets import OFF, UNLIMITED, Budget, as_budget, parse_budgets
+from pytest_thinkbudget.energy.meters.meter import parse_meter_spec
+from pytest_thinkbudget.engine.location import model_source
 from pytest_thinkbudget.engine.settings import Settings, checked_settings
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.live.decisions import deployable_policy
-from pytest_thinkbudget.policies import needed_attempts, parse_policy
+from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.attempts import needed_attempts
+from pytest_thinkbudget.policies.specs import deployable_policy
 from pytest_thinkbudget.records.folder import stored_info
-from pytest_thinkbudget.records.reading import MAX_SAMPLES, read_records
+from pytest_thinkbudget.records.reading import MAX_SAMPLES
+from pytest_thinkbudget.records.record import Slot
 from pytest_thinkbudget.records.run_info import ALL, FIRST, RunInfo
 from pytest_thinkbudget.session.flags import SINGLE, flag
 from pytest_thinkbudget.session.plan import Options
@@ -43,17 +44,19 @@ def read_options(config: pytest.Config) -> Options:
     samples = given.value(
         "samples", partial(_number, int, 1, MAX_SAMPLES), defaults.DEFAULT_SAMPLES
     )
-    budgets = given.value("budget", parse_budgets, [] if stored else [defaults.DEFAULT_BUDGET])
+    budgets = given.value(
+        "budget", parse_budgets, [] if stored else [as_budget(defaults.DEFAULT_BUDGET)]
+    )
     if stored:
         budgets, samples = [*budgets, *stored.budgets], max(samples, stored.samples)
-    budgets = sorted({0, *budgets}, key=budget_size)
+    budgets = sorted({OFF, *budgets})
     specs = given.lines("policy") or (stored.policies if stored else [])
     policies = [parse_policy(spec) for spec in specs]
     live = [deployable_policy(spec) for spec in given.lines("live")]
     gates = [parse_gate(text) for text in given.lines("require")]
-    if live and model_kind(settings.model) == "recording":
+    if live and model_source(settings.model) == "recording":
         raise ThinkBudgetError("Recorded replies cannot be run live. Use --think-policy for them.")
-    attempts = {(budget, sample) for budget in budgets for sample in range(samples)}
+    attempts = {Slot(budget, sample) for budget in budgets for sample in range(samples)}
     for policy in [*policies, *live, *(parse_policy(gate.spec) for gate in gates)]:
         attempts |= needed_attempts(policy, samples)
     cost = given.value("cost", parse_cost, stored.cost if stored else defaults.DEFAULT_COST)
@@ -64,9 +67,8 @@ def read_options(config: pytest.Config) -> Options:
         settings=settings,
         budgets=budgets,
         samples=samples,
-        attempts=sorted(attempts, key=lambda attempt: (attempt[1], budget_size(attempt[0]))),
+        attempts=sorted(attempts, key=lambda slot: (slot.sample, slot.budget)),
         limit=given.value("limit", _limit, stored.limit if stored else None),
-        recorded_tasks=_recorded_tasks(settings),
         seconds=given.value("time", _seconds, None),
         data=_data_folder(given.path("data") or (stored.data if stored else None)),
         fields=given.value("fields", parse_fields, stored.fields if stored else {}),
@@ -131,15 +133,15 @@ def _settings(given: _Given, stored: RunInfo | None) -> Settings:
     fields = msgspec.structs.asdict(stored.settings) if stored else {}
     texts = {name: given.text(name) for name in Settings.__struct_fields__ if name in SINGLE}
     fields |= {name: text for name, text in texts.items() if text is not None}
-    if given.text("model") and model_kind(fields["model"]) in ("file", "recording"):
+    if given.text("model") and model_source(fields["model"]) in ("file", "recording"):
         fields["model"] = given.path("model")
     given.value("meter", parse_meter_spec, None)
     return checked_settings(fields, name_of=flag)
 
 
 def _check_thought_limit(budgets: set[Budget], settings: Settings) -> None:
-    largest = max(budget for budget in budgets if isinstance(budget, int))
-    if UNLIMITED in budgets and largest > settings.thought_limit:
+    largest = max(budgets - {UNLIMITED})
+    if UNLIMITED in budgets and largest.tokens > settings.thought_limit:
         raise ThinkBudgetError(
             f"Budget {largest} is more than an unlimited thought gets ({settings.thought_limit} "
             "tokens). Raise --think-thought-limit."
@@ -173,21 +175,12 @@ def _limit(text: str) -> int | str:
     return f"{FIRST}{count}" if word.startswith(FIRST) else count
 
 
-def _recorded_tasks(settings: Settings) -> dict[str, set[str]] | None:
-    if model_kind(settings.model) != "recording":
-        return None
-    tasks: dict[str, set[str]] = defaultdict(set)
-    for record in read_records(locate(settings.model), []):
-        tasks[record.suite].add(record.task)
-    return dict(tasks)
-
-
-def _number(kind: type[int] | type[float], least: int, most: int, text: str) -> float:
+def _number(parse: type[int] | type[float], least: int, most: int, text: str) -> float:
     try:
-        number = kind(text)
+        number = parse(text)
     except ValueError:
         number = math.nan
     if not least <= number <= most:
-        what = "a whole number" if kind is int else "a number"
+        what = "a whole number" if parse is int else "a number"
         raise ThinkBudgetError(f"{text[:40]!r} cannot be used. Give {what} from {least} to {most}.")
     return number

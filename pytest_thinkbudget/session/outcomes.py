@@ -5,9 +5,9 @@ The attribute holds JSON text: xdist loses a test whose report has anything but 
 
 from typing import Literal
 
-import msgspec
 import pytest
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.records.record import Record
 
 ALREADY_RECORDED = "already recorded in this run"
@@ -18,14 +18,15 @@ _JUNIT_FIELDS = (
     "suite", "task", "budget", "sample", "tokens", "think_tokens", "finish", "visible_pass",
     "hidden_pass", "unreadable", "joules", "joules_basis", "simulated",
 )  # fmt: skip
-_decode_record = msgspec.json.Decoder(Record).decode
+_decode_record = codec.decoder(Record).decode
 
 
 def mark_report(report: pytest.TestReport, item: pytest.Item, record: Record) -> None:
-    vars(report)["thinkbudget_record"] = msgspec.json.encode(record).decode()
+    vars(report)["thinkbudget_record"] = codec.encode(record).decode()
     if item.config.getoption("xmlpath", None):
-        values = ((name, getattr(record, name)) for name in _JUNIT_FIELDS)
-        item.user_properties += [(name, "null" if x is None else x) for name, x in values]
+        values = {name: getattr(record, name) for name in _JUNIT_FIELDS}
+        values["budget"] = record.budget.plain
+        item.user_properties += [(name, "null" if x is None else x) for name, x in values.items()]
     if not record.hidden_pass:
         # Like an expected failure, it neither fails the run, stops -x, nor comes back with --lf.
         report.outcome = "skipped"
@@ -49,8 +50,10 @@ def record_on(report: pytest.TestReport) -> Record | None:
 
 
 def skipped_as(report: pytest.TestReport, reason: str) -> bool:
-    skip = report.longrepr if report.skipped else None
-    return isinstance(skip, tuple | list) and skip[2].endswith(reason)
+    match report.longrepr:
+        case [_file, _line, str(message)] if report.skipped:
+            return message.endswith(reason)
+    return False
 
 
 def live_outcome(reports: list[pytest.TestReport]) -> Record | str:

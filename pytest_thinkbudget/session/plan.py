@@ -6,9 +6,9 @@ import msgspec
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import Conversation
-from pytest_thinkbudget.engine.jobs import Script
 from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.records.record import RecordKey
+from pytest_thinkbudget.kinds.question import ProbeForm, Script
+from pytest_thinkbudget.records.record import RecordKey, Slot
 from pytest_thinkbudget.records.run_info import SuiteInfo
 
 
@@ -16,9 +16,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     budgets: list[Budget]
     samples: int
-    attempts: list[tuple[Budget, int]]  # each task's budgets and samples, with what policies need
+    attempts: list[Slot]  # each task's budgets and samples, with what policies need
     limit: int | str | None  # as in run.json
-    recorded_tasks: dict[str, set[str]] | None  # by suite, where the replies come from a file
     seconds: float | None  # for the whole command
     data: str | None
     fields: dict[str, str]  # the columns of task files, by field
@@ -33,6 +32,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     margin_points: float
     unconfined: bool
     verbose: bool
+    recorded_tasks: dict[str, set[str]] | None = None  # by suite, where a file has the replies
 
     @property
     def is_stub(self) -> bool:
@@ -45,8 +45,8 @@ class PlannedTask(msgspec.Struct, kw_only=True):
     rank: int  # its place in the plan
     prompt: Conversation
     script: Script | None
-    probe: str | None = None  # the kind of answer that its thoughts are probed for
-    tests: dict[str, tuple[Budget, int]] = {}  # each one's budget and sample, by node id
+    probe: ProbeForm | None = None  # if its thoughts are probed
+    tests: dict[str, Slot] = {}  # each one's budget and sample, by node id
 
 
 class Plan(msgspec.Struct):
@@ -56,4 +56,4 @@ class Plan(msgspec.Struct):
     def tests(self) -> Iterator[tuple[str, RecordKey]]:
         for task in self.tasks:
             for node_id, (budget, sample) in task.tests.items():
-                yield node_id, (task.suite, task.task, budget, sample)
+                yield node_id, RecordKey(task.suite, task.task, budget, sample)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
+from pytest_thinkbudget.budgets import OFF, Budget
 from pytest_thinkbudget.conversations import Conversation, Message, transcript
 from pytest_thinkbudget.engine.jobs import TOKEN_BYTES, Job, Reply
+from pytest_thinkbudget.inference.client import Engine
+from pytest_thinkbudget.inference.source import ReplySource
 from pytest_thinkbudget.records.journal import Entry, ThoughtKey
 from pytest_thinkbudget.records.record import RecordKey
-from pytest_thinkbudget.service.client import Engine
-from pytest_thinkbudget.service.source import ReplySource
 from pytest_thinkbudget.session.plan import Plan, PlannedTask
 
 
@@ -36,7 +36,7 @@ class _Wrapping(NamedTuple):
 
 
 @dataclass
-class _Habit:
+class _PromptPattern:
     """How a suite's test has worded its first prompt so far."""
 
     budgets: set[Budget] = field(default_factory=set)
@@ -52,8 +52,10 @@ class _Habit:
 
     def foreseen(self) -> dict[Budget, _Wrapping]:
         known = {b: each for b in self.budgets if (each := self.at(b)) and each.after is not None}
-        if len(known.keys() - {0}) == 1 < len(self.budgets - {0}):
-            known = {0: known[0]} if 0 in known else {}  # The others may yet share its thought.
+        if len(known.keys() - {OFF}) == 1 < len(self.budgets - {OFF}):
+            known = (
+                {OFF: known[OFF]} if OFF in known else {}
+            )  # The others may yet share its thought.
         return known if self.is_regular else {}
 
 
@@ -66,23 +68,23 @@ class Prefetcher:
         self._engine = engine
         self._source = source
         self._tasks = {(task.suite, task.task): task for task in plan.tasks}
-        self._habits: dict[str, _Habit] = defaultdict(_Habit)
+        self._patterns: dict[str, _PromptPattern] = defaultdict(_PromptPattern)
         self._wanted: dict[tuple[str, str, int], list[Budget]] = defaultdict(list)
         for suite, task, budget, sample in (key for _, key in plan.tests() if key not in kept):
             self._wanted[suite, task, sample].append(budget)
-            self._habits[suite].budgets.add(budget)
+            self._patterns[suite].budgets.add(budget)
         self._has_begun = False
 
     def ask(self, job: Job, *, is_first: bool, reads_budget: bool) -> Reply:
         """A later prompt may depend on an earlier reply, so only a test's first is foreseen."""
-        [budget], habit = job.budgets, self._habits[job.suite]
+        [budget], pattern = job.budgets, self._patterns[job.suite]
         with self._engine.changed:
             if is_first:
-                self._learn(job, habit, reads_budget)
+                self._learn(job, pattern, reads_budget)
                 alike = [
                     other
                     for other in self._wanted[job.suite, job.task, job.sample]
-                    if not habit.reads_budget or habit.at(other) == habit.at(budget)
+                    if not pattern.reads_budget or pattern.at(other) == pattern.at(budget)
                 ]
                 probe = self._tasks[job.suite, job.task].probe
                 job = replace(job, budgets=tuple(dict.fromkeys([*alike, budget])), probe=probe)
@@ -95,26 +97,30 @@ class Prefetcher:
             if budget in (wanted := self._wanted[suite, task, sample]):
                 wanted.remove(budget)
                 if not wanted:
-                    self._source.cancel(lambda j: (j.suite, j.task, j.sample) == (*key[:2], sample))
+                    self._source.cancel(
+                        lambda j: (j.suite, j.task, j.sample) == (suite, task, sample)
+                    )
 
-    def _learn(self, job: Job, habit: _Habit, reads_budget: bool) -> None:
+    def _learn(self, job: Job, pattern: _PromptPattern, reads_budget: bool) -> None:
         """Begin at the first question, and think again if a suite's prompts are not as expected."""
         [budget] = job.budgets
         wrapping = _Wrapping.of(job.prompt, self._tasks[job.suite, job.task])
-        if habit.seen.get(budget) == wrapping:
+        if pattern.seen.get(budget) == wrapping:
             return
-        before = habit.foreseen()
-        habit.reads_budget |= reads_budget
-        habit.is_regular &= habit.seen.setdefault(budget, wrapping) == wrapping
-        now = habit.foreseen()
+        before = pattern.foreseen()
+        pattern.reads_budget |= reads_budget
+        pattern.is_regular &= pattern.seen.setdefault(budget, wrapping) == wrapping
+        now = pattern.foreseen()
         if not before.items() <= now.items():
             self._source.cancel(lambda each: each.suite == job.suite)
         if now != before or not self._has_begun:
-            self._source.prefetch(self._foreseen([job.suite] if self._has_begun else self._habits))
+            self._source.prefetch(
+                self._foreseen([job.suite] if self._has_begun else self._patterns)
+            )
             self._has_begun = True
 
     def _foreseen(self, suites: Iterable[str]) -> Iterator[Job]:
-        wrappings = {suite: self._habits[suite].foreseen() for suite in suites}
+        wrappings = {suite: self._patterns[suite].foreseen() for suite in suites}
         for (suite, task, sample), budgets in self._wanted.items():
             alike: dict[_Wrapping, list[Budget]] = defaultdict(list)
             for budget in budgets:
@@ -132,7 +138,7 @@ class Prefetcher:
         stored = [store.reply(key, budget) for budget in store.budgets(key) if lacking]
         earlier = max((r for r in stored if r.trace), key=lambda r: len(r.trace), default=None)
         for budget in lacking:
-            room = self._engine.settings.thought_limit if budget == UNLIMITED else budget
+            room = budget.most_tokens(self._engine.settings.thought_limit)
             if earlier and earlier.thought_ended and room >= len(earlier.trace) // TOKEN_BYTES:
                 store.add(Entry(key, budget, transcript(job.prompt), earlier))
         return replace(job, earlier=earlier, script=task.script, rank=task.rank)

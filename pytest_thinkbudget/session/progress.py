@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import characters
-from pytest_thinkbudget.service.client import Engine
-from pytest_thinkbudget.service.source import ReplySource
+from pytest_thinkbudget.inference.client import Engine
+from pytest_thinkbudget.inference.source import ReplySource
 
 QUIET_SECONDS = 2.0
 LOG_EVERY_SECONDS = 30.0
@@ -34,13 +34,16 @@ class Progress:
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._is_shown = False
+        self._notes_shown = 0
 
     def follow(self, engine: Engine, source: Callable[[], ReplySource]) -> None:
         threading.Thread(target=self._follow, args=(engine, source), daemon=True).start()
 
-    def note(self, text: str) -> None:
-        self.erase()
-        self._write(f"\nthinkbudget: {text}\n")
+    def show_notes(self, engine: Engine) -> None:
+        with engine.changed:
+            new, self._notes_shown = engine.notes[self._notes_shown :], len(engine.notes)
+        for note in new:
+            self._log(note)
 
     def erase(self) -> None:
         """Make way for pytest's next words."""
@@ -58,6 +61,7 @@ class Progress:
         began = shown_at = time.monotonic()
         source, delivered, before, guessed = current_source(), 0, engine.tokens, 0
         while not self._stopped.wait(0.5):
+            self.show_notes(engine)
             now, tokens = time.monotonic(), engine.tokens
             if not source.owed:
                 source = current_source()
@@ -72,10 +76,11 @@ class Progress:
             )
             line = f"{done} of {done + owed} replies; "
             line += f"{tokens.read:,} tokens read, " if tokens.read else ""
-            line += f"{tokens.generated:,} generated" + " (SIMULATED)" * engine.info.simulated
+            line += f"{tokens.generated:,} generated"
+            line += " (SIMULATED)" if engine.info.simulated else ""
             if decoded:
                 with engine.changed:
-                    jobs = [job for _, job in source.jobs.values()]
+                    jobs = list(source.jobs.values())
                 ahead = sum(
                     characters(job.prompt) // CHARACTERS_PER_TOKEN + typical_tokens(job.budgets)
                     for job in jobs
@@ -90,8 +95,12 @@ class Progress:
                 self._write(_BELOW.format(line[: columns - 1]))
                 self._is_shown = True
             elif now - shown_at > LOG_EVERY_SECONDS:
-                self.note(line)
+                self._log(line)
                 shown_at = now
+
+    def _log(self, text: str) -> None:
+        self.erase()
+        self._write(f"\nthinkbudget: {text}\n")
 
     def _write(self, text: str) -> None:
         with self._lock:
@@ -102,14 +111,15 @@ class Progress:
 
 def typical_tokens(budgets: Sequence[Budget]) -> int:
     """What one thought and its answers may be expected to generate."""
-    thought = min(max(map(budget_size, budgets)), TYPICAL_THOUGHT_TOKENS)
+    thought = min(max(budgets).tokens, TYPICAL_THOUGHT_TOKENS)
     return int(thought) + TYPICAL_ANSWER_TOKENS * len(set(budgets))
 
 
 def seconds_left(seconds: float, done: int, owed: int, guessed_times: float) -> float:
     """The guess, in times the work so far, gives way to the count of replies as that grows."""
     weight = min(_TRUSTED_AFTER_REPLIES, owed)
-    return seconds * (owed * bool(done) + guessed_times * weight) / max(1, done + weight)
+    counted = owed if done else 0
+    return seconds * (counted + guessed_times * weight) / max(1, done + weight)
 
 
 def _duration(seconds: float) -> str:

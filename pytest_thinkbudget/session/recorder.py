@@ -11,7 +11,7 @@ from pytest_thinkbudget.records.folder import RunFolder
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.session.plan import Plan
 
-_result = attrgetter("visible_pass", "hidden_pass", "tokens", "tags")
+_result = attrgetter("visible_pass", "hidden_pass", "extracted", "tokens", "tags")
 
 
 class Recorder:
@@ -27,9 +27,9 @@ class Recorder:
         for task in plan.tasks:
             self._unwritten[task.suite].append(task.task)
         for key in self.expected:
-            self._open[key[:2]].add(key)
+            self._open[key.of_task].add(key)
         for key in folder.records:
-            self._unconfirmed[key[0]].add(key)
+            self._unconfirmed[key.suite].add(key)
 
     @property
     def missing(self) -> int:
@@ -37,10 +37,10 @@ class Recorder:
         return len(self.expected - self._folder.records.keys())
 
     def end_test(self, key: RecordKey, record: Record | None) -> None:
-        suite, tasks = key[0], self._unwritten[key[0]]
-        self._open[key[:2]].discard(key)
+        suite, tasks = key.suite, self._unwritten[key.suite]
+        self._open[key.of_task].discard(key)
         if record:
-            self._held[key[:2]].append(record)
+            self._held[key.of_task].append(record)
         while tasks and not self._open[suite, tasks[0]]:
             for each in self._held.pop((suite, tasks.popleft()), ()):
                 self._write(each)

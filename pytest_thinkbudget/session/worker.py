@@ -13,7 +13,6 @@ from _pytest.runner import runtestprotocol  # the only way to run a test again, 
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.engine.jobs import Delivery, Job
-from pytest_thinkbudget.engine.location import model_kind
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.records.record import Record
@@ -25,6 +24,9 @@ from pytest_thinkbudget.session.timeouts import TimeoutClock
 from pytest_thinkbudget.tasks.task import Task
 
 STOPPED = "thinkbudget cannot go on"
+_OWN_FIXTURES = {
+    "task", "budget", "budgeted_model", "grade", "energy_meter", "request", cases.PARAMETER,
+}  # fmt: skip
 
 
 class Worker:
@@ -58,7 +60,7 @@ class Worker:
     def grade_ahead(self, job: Job, delivery: Delivery) -> None:
         """Called from the engine's thread as replies arrive, so that all cores grade."""
         services, reply = self._services, delivery.reply
-        if reply and services and not services.briefing.covers_cpu:
+        if reply and services and not services.run_state.covers_cpu:
             services.grader.prefetch(self._tasks[job.suite, job.task], reply.answer)
 
     # The outermost wrapper, because --lf filters in a wrapper too and the limit counts after it.
@@ -106,7 +108,8 @@ class Worker:
         if case.task and (key := cases.record_key(item)):
             reads_budget = "budget" in getattr(item, "fixturenames", ())
             item.stash[CASE_RUN] = CaseRun(services, key, case.task, reads_budget)
-            item.stash[CASE_RUN].keeps_probes = key[2] == self._longest[key[3]]
+            item.stash[CASE_RUN].tries_reference = _tries_reference_itself(item)
+            item.stash[CASE_RUN].keeps_probes = key.budget == self._longest[key.sample]
         if self._live_outcomes is None:
             return None
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
@@ -120,9 +123,9 @@ class Worker:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if (run := item.stash.get(CASE_RUN, None)) is None or self._live_outcomes is not None:
             return
-        if run.key in run.services.briefing.kept:
+        if run.key in run.services.run_state.kept:
             pytest.skip(outcomes.ALREADY_RECORDED)
-        is_cut = run.key[0] in self._suites_out_of_time
+        is_cut = run.key.suite in self._suites_out_of_time
         if is_cut or (self._options.seconds and not self._link.has_time()):
             pytest.skip(outcomes.OUT_OF_TIME)
 
@@ -154,7 +157,7 @@ class Worker:
                 report.longrepr = "No reply came. The summary below says why."
                 self._session.shouldfail = STOPPED
         if outcomes.skipped_as(report, outcomes.OUT_OF_TIME):
-            self._suites_out_of_time.add(run.key[0])
+            self._suites_out_of_time.add(run.key.suite)
         if run.record:
             outcomes.mark_report(report, item, run.record)
         return report
@@ -169,15 +172,30 @@ class Worker:
             plan, self._tasks = cases.make_plan(self._session.items, options)
             grader = Grader(trusted=options.is_stub, unconfined=options.unconfined)
             on_failure.callback(grader.close)
-            # Where code cannot be graded, say so now and not after an hour of decoding. Replies
-            # that cost nothing need no such care, beyond seeing that there is a sandbox.
-            code = [task for task in self._tasks.values() if task.kind == "code"]
-            is_free = model_kind(options.settings.model) in ("stub", "recording")
-            for task in code[:1] if is_free else code:
-                grader.check_ready(task)
+            grader.try_tests(_tasks_to_try(self._session.items))
             self._services = Services(self._link, self._link.begin(plan), grader, self._clock)
             on_failure.pop_all()
         return self._services
+
+
+def _tasks_to_try(items: list[pytest.Item]) -> list[Task]:
+    """Broken tests must show at the start, and not after an hour of decoding.
+
+    Of a pinned benchmark one task will do, to show that this machine has what its tests need.
+    """
+    tasks: dict[tuple[str, str | None], Task] = {}
+    for item in items:
+        if (case := cases.case_of(item)) and case.task and not _tries_reference_itself(item):
+            task_id = None if case.source.loaded.is_pinned else case.task.id
+            tasks.setdefault((case.source.name, task_id), case.task)
+    return list(tasks.values())
+
+
+def _tries_reference_itself(item: pytest.Item) -> bool:
+    """A user's check may rely on what its test's fixtures set up."""
+    case = cases.case_of(item)
+    has_check = case and case.task and any(map(callable, (case.task.visible, case.task.hidden)))
+    return bool(has_check and set(getattr(item, "fixturenames", ())) - _OWN_FIXTURES)
 
 
 def _show_hangs(config: pytest.Config) -> None:

@@ -1,37 +1,19 @@
 """Checks each of a task's fields alone, and gives it its one stored form."""
 
 import inspect
-import re
 import textwrap
 from collections.abc import Callable, Sequence
-from decimal import Decimal
-from numbers import Real
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks.asserts import separate_asserts
-from pytest_thinkbudget.tasks.numerals import parse_number
-
-# A user's own test of the answer's text. `grading.checks.run_check` says when it passes.
-Check = Callable[[str], object]
+from pytest_thinkbudget.kinds.asserts import separate_asserts
+from pytest_thinkbudget.kinds.golds import checked_text
+from pytest_thinkbudget.kinds.numerals import parse_number
+from pytest_thinkbudget.kinds.question import Check
 
 MAX_ID_CHARACTERS = 200
 MAX_CPU_SECONDS = 3600
-
-_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
-
-
-def checked_text(field: str, value: object) -> str:
-    if not isinstance(value, str):
-        if not isinstance(value, Real | Decimal) or str(value).lower() in _NOT_FINITE:
-            raise ThinkBudgetError(f"`{field}` is {value!r:.40}. Give text or a finite number.")
-        value = str(value)
-    if not value.strip():
-        raise ThinkBudgetError(f"`{field}` is empty. Fill it in.")
-    if not value.isascii() and re.search("[\ud800-\udfff]", value):
-        raise ThinkBudgetError(f"`{field}` holds half of a character (a surrogate). Remove it.")
-    return value
 
 
 def checked_source(field: str, value: object) -> str:
@@ -65,11 +47,10 @@ def checked_tags(values: object) -> tuple[str, ...]:
     return tags
 
 
-def checked_answers(values: object) -> list[str]:
-    if values is None:
-        return []
-    items = values if isinstance(values, list | tuple) and values else [values]
-    return [checked_text("answer", item).strip() for item in items]
+def checked_labels(values: object) -> tuple[str, ...]:
+    if not isinstance(values, list | tuple) or len(values) == 1:
+        raise ThinkBudgetError(f"`labels` is {values!r:.40}. Give a list of two or more texts.")
+    return tuple([checked_text("labels", value).strip() for value in values])
 
 
 def checked_visible(value: object) -> str | Check | None:

@@ -12,7 +12,7 @@ from pytest_thinkbudget.cli import main
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import Run
 from pytest_thinkbudget.reports import terminal_lines
-from pytest_thinkbudget.reports.data import csv_text, json_text
+from pytest_thinkbudget.reports.files import csv_text, json_text
 from pytest_thinkbudget.reports.page import render_page
 from pytest_thinkbudget.reports.text import markdown
 

@@ -4,20 +4,18 @@ import msgspec
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from made_records import record
+from made_records import decide, record
 
 from pytest_thinkbudget.analysis.replay import SuiteReplay
-from pytest_thinkbudget.budgets import budget_size
-from pytest_thinkbudget.policies import attempt_of, parse_policy, run_policy
-from pytest_thinkbudget.policies.base import join_budgets
-from pytest_thinkbudget.policies.fitting import task_policies
+from pytest_thinkbudget.budgets import as_budget, join_budgets
+from pytest_thinkbudget.policies import parse_policy
 
 BUDGETS = [0, 50, 200, "unlimited"]
 SAMPLES = 6  # as many as any spec below can ask for
 TASKS = ["a", "b", "c", "d"]
 
 ladders = st.lists(st.sampled_from(BUDGETS), min_size=2, max_size=3)
-rising = ladders.map(lambda budgets: join_budgets(sorted(budgets, key=budget_size)))
+rising = ladders.map(lambda budgets: join_budgets(sorted(budgets, key=as_budget)))
 steps = ladders.map(join_budgets)
 deployable_specs = st.one_of(
     st.sampled_from(["fixed:50", "fallback:100", "converge:0,50,200,unlimited"]),
@@ -36,7 +34,7 @@ def sweeps(draw):
         for sample in range(SAMPLES):
             length = chance.randint(1, 300)
             for budget in BUDGETS:
-                thinking, answer = min(length, budget_size(budget)), chance.randint(0, 5)
+                thinking, answer = min(length, as_budget(budget)), chance.randint(0, 5)
                 visible = answer > 0 and chance.random() < 0.6
                 ended = "stop" if thinking in (0, length) else "forced"
                 reply = record(
@@ -68,9 +66,8 @@ def test_no_policy_beats_the_oracle_over_its_own_attempts(records, spec, samples
 @given(sweeps(), deployable_specs, st.sampled_from(TASKS))
 def test_a_tasks_hidden_results_never_change_its_choice(records, spec, task):
     def choice(records):
-        found = {(r.budget, r.sample): attempt_of(r) for r in records if r.task == task}
-        policy = task_policies(parse_policy(spec), records, 2)[task]
-        committed, bill = run_policy(policy, lambda *slot: found[slot[:2]], 2, 1)
+        policy = parse_policy(spec).fitted_to(records, 2).for_task("s", task)
+        committed, bill = decide(policy, [r for r in records if r.task == task], 2, 1)
         return committed, bill.tried
 
     # `confident` rightly learns from other tasks' results. No other policy sees any.

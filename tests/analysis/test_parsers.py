@@ -3,12 +3,12 @@
 import contextlib
 import json
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_records import record, sweep
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
@@ -75,8 +75,10 @@ def test_any_other_gate_is_understood_or_refused(policy, rest):
 @given(st.dictionaries(st.sampled_from(Record.__struct_fields__), values, max_size=2), st.binary())
 def test_any_record_is_reported_or_refused_by_line(tmp_path_factory, fields, tail):
     path = tmp_path_factory.getbasetemp() / "any.jsonl"
-    lines = [msgspec.to_builtins(each) for each in [*sweep({0: 1, 100: 2}, 3), record("x", 100)]]
-    lines.append(msgspec.to_builtins(record("x")) | fields)
+    lines = [
+        json.loads(codec.encode(each)) for each in [*sweep({0: 1, 100: 2}, 3), record("x", 100)]
+    ]
+    lines.append(json.loads(codec.encode(record("x"))) | fields)
     for ending in (b"", tail):
         path.write_bytes("\n".join(map(json.dumps, lines)).encode() + ending)
         try:

@@ -3,27 +3,16 @@
 from dataclasses import dataclass
 
 import pytest
-from made_records import noisy_sweep, record, run_of
+from made_records import decide, noisy_sweep, record, run_of
 
 from pytest_thinkbudget.analysis import summarize
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.policies import (
-    Attempt,
-    answers_agree,
-    attempt_of,
-    is_deployable,
-    needed_attempts,
-    parse_policy,
-    register_policy,
-    run_policy,
-    specs,
-)
-from pytest_thinkbudget.policies.fitting import task_policies
+from pytest_thinkbudget.policies import Attempt, answers_agree, parse_policy, register_policy, specs
+from pytest_thinkbudget.policies.attempts import attempt_of, needed_attempts
 
 
 def play(spec, *records):
-    found = {(each.budget, each.sample): attempt_of(each) for each in records}
-    committed, bill = run_policy(parse_policy(spec), lambda *slot: found[slot[:2]])
+    committed, bill = decide(parse_policy(spec), list(records))
     return (committed.budget, committed.sample), bill
 
 
@@ -139,7 +128,7 @@ def test_an_attempt_tells_nothing_of_the_hidden_tests():
 
 @pytest.mark.parametrize("spec", ["oracle:0,100", "random:0,100"])
 def test_baselines_cannot_run(spec):
-    assert not is_deployable(parse_policy(spec))
+    assert not parse_policy(spec).deployable
     with pytest.raises(ThinkBudgetError, match="not deployable"):
         play(spec, record())
 
@@ -160,10 +149,10 @@ def test_confident_cannot_learn_noise():
 
 def test_the_policies_for_a_live_run_commit_what_the_replay_does():
     records = noisy_sweep([0, 100], tasks=30)
-    found = {(each.task, each.budget): each for each in records}
+    policy = parse_policy("confident:0,100").fitted_to(records[::-1], 1)
     tokens = [
-        run_policy(policy, lambda budget, *_, task=task: attempt_of(found[task, budget]))[1].tokens
-        for task, policy in task_policies(parse_policy("confident:0,100"), records[::-1]).items()
+        decide(policy.for_task("s", task), [r for r in records if r.task == task])[1].tokens
+        for task in {each.task for each in records}
     ]
     replayed = summarize(run_of(records), ["confident:0,100"]).row("s", "confident:0,100")
     assert sum(tokens) / 30 == pytest.approx(replayed.tokens)

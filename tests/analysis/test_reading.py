@@ -6,13 +6,14 @@ import msgspec
 import pytest
 from made_records import record, sweep, write_records, write_run
 
+from pytest_thinkbudget import codec
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.reading import MAX_LINE_CHARACTERS, load_run, read_records
 from pytest_thinkbudget.records.run_info import SuiteInfo
 
 RECORDS = [record("a", answer="é\u2028{}"), record("b", 100, answer="é} x")]
-LINES = [msgspec.json.encode(each) for each in RECORDS]
+LINES = [codec.encode(each) for each in RECORDS]
 
 
 def changed(**fields):
@@ -52,7 +53,7 @@ def test_a_last_line_torn_anywhere_is_left_out_aloud(tmp_path):
         (b'{"suite": "s"}', "missing required field `task`"),
         (b"[1]", "Expected `object`"),
         (b'{"answer": "\xff"}', "not UTF-8"),
-        (changed(budget=-1), "`budget` must be"),
+        (changed(budget=-1), "not a thinking budget"),
         (changed(budget="lots"), "not a thinking budget"),
         (changed(tokens=1.5), r"\$.tokens"),
         (changed(tokens=10**30), "`tokens` must be"),

@@ -149,7 +149,7 @@ def with_unreadable(budget, count, right):
         (100, 20, {0: 80, 100: 180}, True),
     ],
 )
-def test_nothing_is_settled_while_unreadable_answers_could_change_it(budget, count, right, settled):
+def test_nothing_is_priced_while_unreadable_answers_could_change_it(budget, count, right, settled):
     assert summarize(Run(with_unreadable(budget, 0, right))).suites[0].recommendation.settled
     summary = summarize(Run(with_unreadable(budget, count, right)))
     assert summary.suites[0].recommendation.settled is settled

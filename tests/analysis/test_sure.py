@@ -15,7 +15,7 @@ from pytest_thinkbudget.analysis.replay import SuiteReplay
 from pytest_thinkbudget.cli import main
 from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.reports import terminal_lines
-from pytest_thinkbudget.reports.data import csv_text
+from pytest_thinkbudget.reports.files import csv_text
 from pytest_thinkbudget.reports.page import render_page
 from pytest_thinkbudget.reports.text import markdown
 

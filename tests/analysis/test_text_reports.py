@@ -13,7 +13,7 @@ from pytest_thinkbudget.energy.figures import EnergyReport, Idle
 from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.records.run_info import LivePass, SessionInfo, SuiteInfo
 from pytest_thinkbudget.reports import terminal_lines
-from pytest_thinkbudget.reports.data import csv_text, json_text
+from pytest_thinkbudget.reports.files import csv_text, json_text
 from pytest_thinkbudget.reports.page import render_page
 from pytest_thinkbudget.reports.text import markdown
 

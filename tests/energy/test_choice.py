@@ -12,7 +12,7 @@ from pytest_thinkbudget.energy.figures import Idle
 from pytest_thinkbudget.energy.ledger import Account
 from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.energy.meters import rapl
-from pytest_thinkbudget.energy.meters.choice import parse_meter_spec
+from pytest_thinkbudget.energy.meters.meter import parse_meter_spec
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 

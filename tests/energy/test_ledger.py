@@ -143,7 +143,7 @@ def test_the_ledgers_own_waiting_is_not_charged_to_the_next_reply(waits):
 def test_a_window_shorter_than_a_tick_waits_for_it_and_gets_its_part():
     bench = steady(watts=40, tick_seconds=2)
     account = bench.work(0.001)
-    assert not bench.ledger.is_settled([account])
+    assert not bench.ledger.is_priced([account])
     assert bench.ledger.cost([(account, "answer", 1)]).joules is None
     assert bench.cost(account).joules == pytest.approx(0.04)
 
@@ -161,7 +161,7 @@ def test_one_frozen_domain_makes_joules_unknown_until_it_moves_again():
     ledger = bench.open(Meter("test", [counter(bench, lambda now: 40 * now), stalls], True))
     before, during = bench.work(2), bench.work(2)
     assert bench.cost(during) == Cost(seconds=2)
-    assert ledger.is_settled([bench.work(1)])  # no reply waits for a counter known to be frozen
+    assert ledger.is_priced([bench.work(1)])  # no reply waits for a counter known to be frozen
     bench.work(15)
     after = bench.work(1)
     assert (bench.cost(before).joules, bench.cost(after).joules) == pytest.approx((100, 50))

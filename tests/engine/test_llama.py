@@ -185,7 +185,7 @@ def test_a_model_with_no_chat_template_is_refused(tiny_model, tmp_path):
 
 
 def test_ggml_lists_the_cpu_with_its_free_memory(tiny_model):
-    from pytest_thinkbudget.engine.backends.llama.devices import free_bytes_by_device
+    from pytest_thinkbudget.engine.backends.llama.ggml import free_bytes_by_device
 
     assert any(kind == 0 and free > 2**20 for kind, free in free_bytes_by_device())
 

@@ -59,7 +59,7 @@ def test_such_a_hybrid_forks_to_the_replies_of_separate_runs(tiny_model):
 def test_an_integrated_gpu_counts_alone_and_within_the_machines_memory(
     monkeypatch, devices, counted
 ):
-    from pytest_thinkbudget.engine.backends.llama import devices as module
+    from pytest_thinkbudget.engine.backends.llama import ggml as module
 
     monkeypatch.setattr(module, "free_bytes_by_device", lambda: [(k, n * GIB) for k, n in devices])
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10 * GIB))

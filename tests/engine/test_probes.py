@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from tiny_models import write_model
 
 from pytest_thinkbudget.engine import probes
-from pytest_thinkbudget.engine.jobs import Script
 from pytest_thinkbudget.engine.runners import open_runner, schedule
 from pytest_thinkbudget.engine.settings import Settings
+from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.kinds.question import ProbeForm, Script
 
 SCRIPT = Script("The answer is 42.", ("The answer is 7.",))
 TEMPLATE = "{{ messages[-1].content }}|<think>{% if not enable_thinking %}</think>{% endif %}"
@@ -23,7 +24,11 @@ def stub_reply(number, budget, **fields):
     return answer_all([job])[f"q{number}", budget]
 
 
-@given(st.integers(0, 99), st.sampled_from(list(probes.FORMS)), st.sampled_from([300, 5000]))
+@given(
+    st.integers(0, 99),
+    st.sampled_from(["number", "math", "choice", "text"]),
+    st.sampled_from([300, 5000]),
+)
 def test_probing_changes_no_reply_and_takes_a_tenth_at_most(number, kind, budget):
     plain, probed = stub_reply(number, budget), stub_reply(number, budget, probe=kind)
     assert replace(probed, probes=None) == plain
@@ -70,20 +75,20 @@ def test_a_sure_probe_really_stops_the_thought():
 )
 def test_each_kind_has_its_start_and_is_taken_whole_or_not_at_all(kind, said, answer):
     def speak(text):
-        _, start, filled = text.partition(probes.FORMS[kind].start)
+        _, start, filled = text.partition(KINDS[kind].probe_form.start)
         return said[len(filled) :] if start else END if "</think>" in text else "想一想。\n" * 200
 
     class StopsAtTurns(Scripted):
-        def start(self, sequence, stretch):
-            super().start(sequence, stretch if not stretch.is_turn else one_token(stretch))
+        def start(self, sequence, request):
+            super().start(sequence, request if not request.is_turn else one_token(request))
 
     runner = schedule(StopsAtTurns(TEMPLATE, speak, ("<think>", "</think>")), Settings())
     reply = run_jobs(runner, [job_of("?", budgets=(700,), probe=kind)])[0, 700].reply
     assert reply.probes[0].answer == answer
 
 
-def one_token(stretch):
-    return type(stretch)(stretch.job, stretch.feed, 1)
+def one_token(request):
+    return type(request)(request.job, request.feed, 1)
 
 
 @pytest.fixture
@@ -91,8 +96,8 @@ def dense_probes(monkeypatch):
     """A random model closes no box and thinks briefly, so any of many bytes will do, and often."""
     monkeypatch.setattr(probes, "THOUGHT_TOKENS_PER_PROBE_TOKEN", 0.4)
     monkeypatch.setattr(probes, "LONGEST_WAIT_TOKENS", 3)
-    monkeypatch.setattr(probes.Form, "filling", lambda _, text: text[:2] if len(text) > 2 else None)
-    monkeypatch.setitem(probes.FORMS, "number", probes.Form("So: ", "}", 4))
+    monkeypatch.setattr(ProbeForm, "filling", lambda _, text: text[:2] if len(text) > 2 else None)
+    monkeypatch.setattr(KINDS["number"], "probe_form", ProbeForm("So: ", "}", 4))
 
 
 @pytest.mark.usefixtures("dense_probes", "tiny_model")
@@ -100,7 +105,7 @@ def dense_probes(monkeypatch):
 def test_real_models_are_not_disturbed_and_llama_server_agrees(tmp_path, architecture):
     model = write_model(tmp_path / "tiny.gguf", architecture)
     jobs = [job_of(f"question {n} " * 2, budgets=(0, 17, 50)) for n in range(8)]
-    probing = [replace(job, probe="number") for job in jobs]
+    probing = [replace(job, probe=KINDS["number"].probe_form) for job in jobs]
 
     def texts(replies):
         return {key: (r.trace, r.answer, r.tokens) for key, r in replies.items()}

@@ -39,7 +39,7 @@ def test_what_is_told_begins_the_finished_reply(text, budget, template, has_mark
     runner.queue.add(1, job_of("?", budgets=(budget,), streams=True))
     while runner.has_work():
         runner.step()
-    *told, (reply, *_) = [(d.reply, d.excerpt) for d in runner.collect()]
+    *told, (reply, *_) = [(d.reply, d.delta) for d in runner.collect()]
     thought, answer = ("".join(getattr(e, part) for _, e in told) for part in ("thought", "answer"))
     assert reply.thought.startswith(thought)
     assert reply.answer.startswith(answer) or reply.flags
@@ -83,7 +83,7 @@ def test_an_answer_is_streamed_only_where_nothing_can_replace_it(
 ):
     with Thinker(model, spec, threads=1) as thinker:
         if spec.startswith("continue"):  # Its cut answer thinks on, which would hold all others.
-            thinker._steady = type("Steady", (set,), {"clear": lambda _: None})([False])
+            thinker._track_record.is_safe = lambda is_cut: not is_cut
         seen, result = parts(thinker.stream("?", lambda _: passes))
     assert (seen, result.answer, result.reasoning) == (order, "xyz", reasoning)
 

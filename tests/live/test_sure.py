@@ -28,7 +28,7 @@ DENSE_PROBES = """
 from pytest_thinkbudget.engine import probes
 
 probes.THOUGHT_TOKENS_PER_PROBE_TOKEN, probes.LONGEST_WAIT_TOKENS = 0.3, 3
-probes.Form.filling = lambda _, text: "7" if len(text) > 1 else None
+probes.ProbeForm.filling = lambda _, text: "7" if len(text) > 1 else None
 """
 
 

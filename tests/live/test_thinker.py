@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from pytest_thinkbudget import Task, ThinkBudgetError, Thinker
+from pytest_thinkbudget.inference.host import Host
 
 
 def test_a_passing_draft_is_committed_and_a_failing_one_escalates():
@@ -66,6 +67,6 @@ def test_a_policy_that_carries_thoughts_on_reads_no_prompt_twice():
                 for n in range(100)
             )
             assert {result.budget for result in results} == {32}
-            return thinker._engine.spent().tokens.read
+            return thinker._engine.call(Host.spent).tokens.read
 
     assert tokens_read("continue:8,16,32") < 1.1 * tokens_read("fixed:32")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from page_runs import sweep, write_report, write_run
 
 from pytest_thinkbudget.reports.page.charts.axes import linear_axis, log_axis
-from pytest_thinkbudget.reports.page.charts.lettering import cells, fold
+from pytest_thinkbudget.reports.page.charts.frame import cells, fold
 
 KINDS = ["accuracy-against-cost", "accuracy", "false-visible-commit", "joules-per-correct"]
 KINDS += ["energy-multiple"]

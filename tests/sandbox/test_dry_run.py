@@ -45,7 +45,7 @@ RAISES = "def verify():\n    if double(5) != 10:\n        raise ValueError\n"
 def test_checks_that_cannot_fail_are_refused(grader, test, advice, beside):
     task = double_task(hidden=[beside + test if advice else test])
     with pytest.raises(ThinkBudgetError, match=re.escape(advice or "No answer can fail")):
-        grader.check_ready(task)
+        grader.compile_asserts(task)
     with pytest.raises(ThinkBudgetError, match="task double would miss a wrong answer"):
         grader.grade(task, RIGHT)
 

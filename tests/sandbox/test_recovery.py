@@ -128,7 +128,7 @@ class TestWithoutLandlock:
     def test_code_is_refused_with_the_remedy(self, tmp_path):
         with Grader() as grader:
             with pytest.raises(ThinkBudgetError, match=r"not implemented.*--think-no-sandbox"):
-                grader.check_ready(TASK)
+                grader.compile_asserts(TASK)
             with pytest.raises(ThinkBudgetError, match="cannot be confined"):
                 grader.grade(TASK, RIGHT)
         assert not list(tmp_path.iterdir())

@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from code_tasks import RIGHT, double_task, fenced, right_after
+from projects import wait_for
 
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.grading.code import Asserts
+from pytest_thinkbudget.grading.code_blocks import code_pieces
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.tasks.benchmarks import mbpp
 from pytest_thinkbudget.tasks.task import Task
@@ -39,7 +42,7 @@ def test_no_answer_and_other_kinds_start_no_process():
         assert passes(grader.grade(double_task(), " \n")) == (False, False)
         assert passes(grader.grade(double_task(visible=None), "")) == (None, False)
         number = Task(id="sum", prompt="2 + 2?", answer=4)
-        grader.check_ready(number)
+        grader.compile_asserts(number)
         grader.prefetch(number, "4")
         assert grader.grade(number, "4").hidden_pass
         assert set(psutil.Process().children()) <= set(before)
@@ -129,7 +132,10 @@ def test_the_same_code_runs_once(grader):
 
 def test_prefetched_code_runs_at_low_priority(grader):
     answer = fenced("import os\nraise ValueError(os.getpriority(os.PRIO_PROCESS, 0))")
-    grader._grade_ahead(double_task(), answer)
+    grader.prefetch(double_task(), answer)
+    wait_for(
+        lambda: grader._runner._verdicts.cache.get((Asserts.of(double_task()), code_pieces(answer)))
+    )
     niceness = min(19, os.getpriority(os.PRIO_PROCESS, 0) + 10)
     assert grader.grade(double_task(), answer).failure.startswith(f"ValueError: {niceness}\n")
 
@@ -146,7 +152,7 @@ def test_a_broken_test_is_an_error_and_no_verdict(grader, fields, cause):
     task = double_task(**fields)
     grader.prefetch(task, RIGHT)
     with pytest.raises(ThinkBudgetError, match=cause):
-        grader.check_ready(task)
+        grader.compile_asserts(task)
     with pytest.raises(ThinkBudgetError, match="tests of task double cannot run"):
         grader.grade(task, RIGHT)
 

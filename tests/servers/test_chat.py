@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_in_servers import Chat, HttpError, Vllm
 
+from pytest_thinkbudget.budgets import as_budget
 from pytest_thinkbudget.engine.backends.servers.chat_stream import ChatStream, Usage, part
 from pytest_thinkbudget.engine.families import FAMILIES
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -20,8 +21,8 @@ def figures(delivery):
 @pytest.mark.parametrize("shows", PLACES)
 def test_off_and_unlimited(serve, engine, sweep, shows):
     source = engine(serve(Chat, shows=shows))
-    source.check(0)
-    source.check("unlimited")
+    source.check(as_budget(0))
+    source.check(as_budget("unlimited"))
     got = sweep(source, BOTH)
     assert figures(got[0, 0]) == ("saw 0", "stop", 6, 0, ())
     assert figures(got[0, "unlimited"]) == ("saw 30", "stop", 40, None, ())
@@ -51,16 +52,16 @@ def test_a_thought_that_shows_only_in_the_total_is_charged():
 def test_a_forced_budget_is_refused_with_the_reason(serve, engine, sweep):
     source = engine(serve(Chat))
     with pytest.raises(ThinkBudgetError, match=r"no token ids.*fallback:1024"):
-        source.check(1024)
+        source.check(as_budget(1024))
     assert "cannot be forced" in sweep(source, job_of(prompt="?", budgets=(1024,)))[0, 1024].error
 
 
 @pytest.mark.parametrize("shows", [*PLACES, "nowhere"])
 def test_a_server_that_always_thinks_is_refused_budget_0(serve, engine, shows):
     source = engine(serve(Chat, shows=shows, thinks=True, counts=shows == "nowhere"))
-    source.check("unlimited")
+    source.check(as_budget("unlimited"))
     with pytest.raises(ThinkBudgetError, match="thinks although told not to"):
-        source.check(0)
+        source.check(as_budget(0))
 
 
 @pytest.mark.parametrize(
@@ -75,9 +76,9 @@ def test_a_server_that_always_thinks_is_refused_budget_0(serve, engine, shows):
 )
 def test_a_server_that_never_thinks_is_refused_unlimited(serve, engine, options, message):
     source = engine(serve(Chat, **options))
-    source.check(0)
+    source.check(as_budget(0))
     with pytest.raises(ThinkBudgetError, match=message):
-        source.check("unlimited")
+        source.check(as_budget("unlimited"))
 
 
 @pytest.mark.parametrize("shows", PLACES)
@@ -152,7 +153,7 @@ def test_a_model_that_may_not_stop_thinking_outlives_a_failed_request(serve, eng
     server = serve(Chat, refuses={"none": "Budget 0 is invalid"})
     source = engine(server)
     with pytest.raises(ThinkBudgetError, match=r"cannot stop thinking.*is invalid.*-k unlimited"):
-        source.check(0)
+        source.check(as_budget(0))
     server.poison = "think 30"
     got = sweep(source, *(job_of(f"think {n}", budgets=("unlimited",)) for n in (30, 7)))
     assert "HTTP 500" in got[0, "unlimited"].error
@@ -183,7 +184,7 @@ def test_an_api_like_anthropics_gets_the_true_causes(serve, engine, sweep, monke
     source = engine(server, served_model="toy")
     assert sweep(source, BOTH)[0, 0].reply.answer == "saw 0"
     with pytest.raises(ThinkBudgetError, match=r"ignore reasoning_effort.*--think-switches-on"):
-        source.check("unlimited")
+        source.check(as_budget("unlimited"))
     monkeypatch.setenv("THINKBUDGET_API_KEY", "wrong")
     with pytest.raises(ThinkBudgetError, match=r"Set THINKBUDGET_API_KEY to its API key\.$"):
         engine(server, served_model="toy")

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_in_servers import Chat, HttpError, Sglang, Vllm
 
-from pytest_thinkbudget.engine.backends.servers.address import is_loopback, parse_urls
-from pytest_thinkbudget.engine.backends.servers.keys import ApiKey
+from pytest_thinkbudget.engine.backends.servers.address import ApiKey, is_loopback, parse_urls
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 KEY = "made-up/secret-0123456789"

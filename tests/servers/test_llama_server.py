@@ -8,7 +8,7 @@ from llama_servers import LlamaServerProcess
 from projects import need
 from tiny_models import write_model
 
-from pytest_thinkbudget.engine.backend import Stretch
+from pytest_thinkbudget.engine.backend import DecodeRequest
 from pytest_thinkbudget.engine.backends.servers import token_server
 from pytest_thinkbudget.engine.backends.servers.connect import connect
 from pytest_thinkbudget.engine.settings import Settings
@@ -98,7 +98,7 @@ def test_a_sequence_can_fill_the_context_and_is_never_shifted(server):
     backend = connect(Settings(model=server.url))
 
     def generate(sequence, prompt_tokens):
-        backend.start(sequence, Stretch(JOBS[0], [65] * prompt_tokens, 20))
+        backend.start(sequence, DecodeRequest(JOBS[0], [65] * prompt_tokens, 20))
         while not (done := backend.step().done):
             pass
         return done[0][1]

@@ -5,6 +5,7 @@ from engines import job_of
 from llama_servers import OllamaProcess
 from tiny_models import write_model
 
+from pytest_thinkbudget.budgets import as_budget
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 CHAIN = ("<think>", "h", "m", "</think>", "4", "2", "<|im_end|>")
@@ -69,7 +70,7 @@ def test_so_is_a_conversation_that_loses_a_turn(ollama, engine, sweep, length, i
 def test_a_model_that_cannot_think_runs_only_budget_0(ollama, engine, sweep):
     source = engine(ollama, served_model="plain")
     with pytest.raises(ThinkBudgetError, match="does not support thinking"):
-        source.check("unlimited")
+        source.check(as_budget("unlimited"))
     assert sweep(source, BOTH)[0, 0].reply.answer == "42"
 
 

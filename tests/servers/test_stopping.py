@@ -9,8 +9,8 @@ from stand_in_servers import Chat, Vllm
 
 from pytest_thinkbudget.engine.backends.servers import fleet
 from pytest_thinkbudget.engine.settings import Settings
-from pytest_thinkbudget.service.client import Engine
-from pytest_thinkbudget.service.source import ReplySource
+from pytest_thinkbudget.inference.client import Engine
+from pytest_thinkbudget.inference.source import ReplySource
 
 KINDS = pytest.mark.parametrize("kind", [Vllm, Chat])
 
@@ -38,7 +38,7 @@ def test_a_pause_begins_once_the_server_rests_and_its_work_is_all_booked(serve, 
     jobs = [job_of(f"think {90 + number}", budgets=("unlimited",)) for number in range(2)]
     source.prefetch(jobs)
     wait_for(lambda: server.bodies)
-    hold_id = engine.hold()
+    hold_id = engine.hold(measure=False)
     requests = len(server.bodies)
     assert server.in_flight == 0
     time.sleep(0.5)

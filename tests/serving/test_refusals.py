@@ -34,7 +34,7 @@ def schema_of(schema):
         ({"max_tokens": 0}, "`max_tokens` must be"),
         ({"seed": 2**63}, "`seed` must be"),
         ({"stream": "yes"}, "$.stream"),
-        ({"kind": "poem"}, "$.kind"),
+        ({"kind": "poem"}, "`kind` is"),
         ({"kind": "choice"}, "needs `choices`"),
         ({"messages": []}, "must end with a user's words"),
         ({"messages": [{"role": "tool", "content": "x"}]}, "$.messages[0].role"),

@@ -11,7 +11,6 @@ from stand_in_servers import Vllm
 
 from pytest_thinkbudget.analysis.replay import SuiteReplay
 from pytest_thinkbudget.policies import parse_policy
-from pytest_thinkbudget.policies.fitting import task_policies
 from pytest_thinkbudget.records.reading import load_run
 
 SPECS = (
@@ -53,9 +52,9 @@ def checked_run(request, tmp_path_factory):
 
 def assert_serves_its_replay(endpoint, folder, spec):
     records = load_run([folder]).records
-    replay, policies = SuiteReplay(records, 1), task_policies(parse_policy(spec), records)
-    for task, policy in policies.items():
-        committed, bill = replay._run(policy, task, 0)
+    replay, policy = SuiteReplay(records, 1), parse_policy(spec).fitted_to(records, 1)
+    for task in replay.by_task:
+        committed, bill = replay._run(policy.for_task(records[0].suite, task), task, 0)
         prompt = f"What is {int(task)} + 1?"
         answer, _, finish, usage, outcome = whole = endpoint.whole(prompt)
         assert endpoint.streamed(prompt) == whole
@@ -90,7 +89,7 @@ def test_sure_serves_its_replay_on_a_real_model(project, tiny_model):
         """
         from pytest_thinkbudget.engine import probes
         probes.THOUGHT_TOKENS_PER_PROBE_TOKEN, probes.LONGEST_WAIT_TOKENS = 0.3, 3
-        probes.Form.filling = lambda _, text: "7" if len(text) > 1 else None
+        probes.ProbeForm.filling = lambda _, text: "7" if len(text) > 1 else None
         """,
     )
     dense = {"PYTHONPATH": str(project.path)}

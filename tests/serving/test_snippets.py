@@ -160,10 +160,10 @@ def test_llama_servers_flags_are_printed_only_where_they_give_the_measured_promp
             server = LlamaServerProcess(model, *words.decode().split("\0")[:-1])
             request.addfinalizer(server.stop)
             body = {"messages": [{"role": "user", "content": "Q"}]}
-            [course], _ = runner._forcing.courses(job_of("Q", budgets=(budget,)))
+            [rollout], _ = runner._forcing.rollouts(job_of("Q", budgets=(budget,)))
             with httpx.Client(base_url=server.url, trust_env=False, verify=False) as client:
                 prompt = client.post("/apply-template", json=body).json()["prompt"]
-                assert prompt == runner._backend.detokenize(course.prompt)
+                assert prompt == runner._backend.detokenize(rollout.prompt)
                 sampling = client.get("/props").json()["default_generation_settings"]["params"]
                 assert (sampling["top_k"], round(sampling["temperature"], 3)) == (7, 0.6)
         summary.settings["system"] = "Be brief."

@@ -109,7 +109,7 @@ def waiting_run(project, *arguments):
     marker = project.path / "waiting"
     wait_for(lambda: marker.exists() and marker.read_text())
     family = process.children(recursive=True)
-    [engine] = [each for each in family if "service.host" in " ".join(each.cmdline())]
+    [engine] = [each for each in family if "inference.host" in " ".join(each.cmdline())]
     return process, folder, engine, family
 
 

@@ -30,7 +30,7 @@ def test_a_stored_run_gives_the_figures_that_its_own_version_gave(folder):
 @pytest.mark.parametrize("folder", [ONE_SAMPLE, WITH_SAMPLES, FORMAT_2])
 def test_a_stored_run_can_be_served(folder):
     with Thinker.from_run(folder) as thinker:
-        check = (lambda _: True) if thinker.measured.needs_check else None
+        check = (lambda _: True) if thinker.measured.required.needs_check else None
         assert thinker.ask("What is 1 + 17?", check, kind="number").answer
         assert thinker.settings.first_is_greedy == (folder != FORMAT_2)
 

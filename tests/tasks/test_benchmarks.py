@@ -7,13 +7,13 @@ import os
 
 import pytest
 from arro3.io import read_parquet
+from msgspec.structs import astuple
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.tasks import benchmarks
-from pytest_thinkbudget.tasks.benchmarks.corrections import UNSOUND_EXAMPLES
 from pytest_thinkbudget.tasks.benchmarks.docstrings import docstring_asserts
-from pytest_thinkbudget.tasks.simulated import simulated_answers
+from pytest_thinkbudget.tasks.benchmarks.readers import UNSOUND_EXAMPLES
 
 SUITES = {  # its file, its size, and how far apart the sampled tasks are
     "mbpp": ("sanitized-mbpp.json", 257, 12),
@@ -47,7 +47,7 @@ def test_references_pass_and_wrong_answers_fail(name, load, grader):
     tasks = list(load(name).values())
     assert len(tasks) == size
     for task in tasks[:: 1 if os.environ.get("THINKBUDGET_ALL_REFERENCES") else step]:
-        right, wrong, _ = simulated_answers(task)
+        right, wrong, _ = astuple(task.script())
         assert grader.grade(task, right).failure is None, task.id
         assert not grader.grade(task, wrong[0]).hidden_pass, task.id
 
@@ -84,7 +84,7 @@ def test_a_body_or_a_bare_function_can_use_the_prompts_helpers(load, grader):
 @pytest.mark.parametrize("task_id", ["737", "787", "794", "596"])
 def test_mbpp_plus_tests_that_needed_repair_tell_right_from_wrong(task_id, load, grader):
     task = load("mbpp_plus")[task_id]
-    right, _, visible_only = simulated_answers(task)
+    right, _, visible_only = astuple(task.script())
     # This one runs to the end of the tests, where a missing assert would let it pass.
     never_raises = visible_only.replace("])[key(*args, **kwargs)]", "]).get(key(*args, **kwargs))")
     verdict = grader.grade(task, never_raises)

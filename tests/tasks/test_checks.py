@@ -13,10 +13,13 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from verdicts import grade
 
+from pytest_thinkbudget.budgets import OFF
+from pytest_thinkbudget.engine.jobs import Reply
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.checks import run_check
-from pytest_thinkbudget.grading.plain import grade_plain
+from pytest_thinkbudget.records.record import RecordKey, build_record
 from pytest_thinkbudget.tasks.task import Task
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"
@@ -183,17 +186,22 @@ def test_a_run_names_the_check_that_hung_and_goes_on(project, workers):
     [("12", True, True), ("13", True, False), ("It is 12", False, False), (" ", False, False)],
 )
 def test_a_visible_check_beside_a_gold_answer(answer, visible_pass, hidden_pass):
-    verdict = grade_plain(Task(id=1, prompt="?", answer=12, visible=str.isdigit), answer)
+    verdict = grade(Task(id=1, prompt="?", answer=12, visible=str.isdigit), answer)
     assert (verdict.visible_pass, verdict.hidden_pass) == (visible_pass, hidden_pass)
 
 
 def test_a_task_with_no_check_only_extracts():
-    verdict = grade_plain(Task(id=1, prompt="?", kind="number"), "It is 1,200.0")
+    verdict = grade(Task(id=1, prompt="?", kind="number"), "It is 1,200.0")
     assert (verdict.visible_pass, verdict.extracted) == (None, "1200")
 
 
 def test_long_answers_are_extracted_short_and_still_differ():
     task = Task(id=1, prompt="?", hidden=str.isalpha)
-    first, second = (grade_plain(task, "a" * 5000 + end).extracted for end in "bc")
+    key, reply = (
+        RecordKey("s", "1", OFF, 0),
+        Reply(answer="", finish="stop", tokens=1, think_tokens=0),
+    )
+    verdicts = (grade(task, "a" * 5000 + end) for end in "bc")
+    first, second = (build_record(key, [reply], reply, each).extracted for each in verdicts)
     assert first != second
     assert len(first) < 300

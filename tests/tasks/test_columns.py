@@ -7,9 +7,9 @@ import shlex
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from verdicts import grade
 
 from pytest_thinkbudget import Task, ThinkBudgetError, gsm8k, task_file
-from pytest_thinkbudget.grading.plain import grade_plain
 from pytest_thinkbudget.tasks.files.names import parse_fields
 from pytest_thinkbudget.tasks.task import task_hash
 
@@ -166,4 +166,4 @@ def test_gsm8ks_own_file_gives_the_suites_verdicts(shared):
     lines = (shared / "replies" / "gsm8k-solutions.jsonl").read_bytes().splitlines()
     replies = [json.loads(line)["175b_verification"]["solution"] for line in lines]
     built_in = gsm8k.load(shared / "datasets").tasks
-    assert list(map(grade_plain, own, replies)) == list(map(grade_plain, built_in, replies)) != []
+    assert list(map(grade, own, replies)) == list(map(grade, built_in, replies)) != []

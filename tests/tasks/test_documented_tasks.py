@@ -5,9 +5,9 @@ import re
 import httpx
 import pytest
 from projects import CHECKOUT
+from verdicts import grade
 
 from pytest_thinkbudget import ThinkBudgetError
-from pytest_thinkbudget.grading.plain import grade_plain
 
 
 def example(heading):
@@ -35,7 +35,7 @@ def test_the_json_and_sql_examples_run_and_can_escalate(project):
 )
 def test_the_sql_example(query, visible, hidden):
     exec(example("SQL on a throwaway database"), names := {})
-    verdict = grade_plain(names["totals"], f"Here:\n```sql\n{query}\n```")
+    verdict = grade(names["totals"], f"Here:\n```sql\n{query}\n```")
     assert (verdict.visible_pass, verdict.hidden_pass) == (visible, hidden)
 
 
@@ -50,7 +50,7 @@ def test_the_judge_example(monkeypatch):
     monkeypatch.setenv("JUDGE_MODEL", "judge")
     monkeypatch.setattr(httpx, "post", httpx.Client(transport=httpx.MockTransport(judge)).post)
     exec(example("A model as judge"), names := {})
-    assert [grade_plain(names["ice"], "Light.").hidden_pass for _ in range(2)] == [True, False]
+    assert [grade(names["ice"], "Light.").hidden_pass for _ in range(2)] == [True, False]
     for cause in ("Perhaps", "503"):
         with pytest.raises(ThinkBudgetError, match=f"broken.*{cause}"):
-            grade_plain(names["ice"], "Light.")
+            grade(names["ice"], "Light.")

@@ -1,7 +1,7 @@
 import pytest
 
+from pytest_thinkbudget.kinds.asserts import called_function, example_arguments
 from pytest_thinkbudget.tasks.benchmarks.docstrings import docstring_asserts
-from pytest_thinkbudget.tasks.examples import called_function, example_arguments
 from pytest_thinkbudget.tasks.task import Task
 
 
@@ -26,13 +26,13 @@ def test_the_function_and_its_arguments_are_found(visible, function, arguments):
     task = Task(
         id=1, prompt="?", visible=visible, setup="from math import isclose\nclass Node: ..."
     )
-    assert called_function(task) == function
-    assert example_arguments(task) == arguments
+    assert called_function([task.visible], task.preamble, task.setup) == function
+    assert example_arguments(task.visible, function) == arguments
 
 
 def test_hidden_tests_name_the_function_but_give_no_arguments():
     task = Task(id=1, prompt="?", hidden=["assert f(1) == 2"])
-    assert (called_function(task), example_arguments(task)) == ("f", [])
+    assert called_function(task.hidden) == "f"
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from verdicts import grade
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.grading.plain import grade_plain
 from pytest_thinkbudget.tasks.task import Task
 
 
@@ -41,7 +41,7 @@ def test_a_worked_solution_gives_its_final_answer(written, kind, answer):
     ],
 )
 def test_a_formula_is_compared_as_one(gold, right, wrong):
-    verdicts = [grade_plain(make(gold), rf"\boxed{{{reply}}}") for reply in (right, wrong)]
+    verdicts = [grade(make(gold), rf"\boxed{{{reply}}}") for reply in (right, wrong)]
     assert [verdict.hidden_pass for verdict in verdicts] == [True, False]
 
 
@@ -68,7 +68,7 @@ def test_other_signs_do_not_make_a_formula(gold):
 def test_a_letter_is_a_choice_among_the_options_in_the_prompt(prompt, gold):
     task = make(gold, prompt)
     assert (task.choices, task.answer, task.prompt) == (("iron", "cork", "lead"), "B", prompt)
-    assert grade_plain(task, "The answer is (B) cork.").hidden_pass
+    assert grade(task, "The answer is (B) cork.").hidden_pass
     assert make("F", prompt).kind == "text"
 
 

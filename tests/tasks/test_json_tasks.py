@@ -5,10 +5,10 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
+from verdicts import grade
 
 from pytest_thinkbudget import Task, ThinkBudgetError
-from pytest_thinkbudget.grading.plain import grade_plain
-from pytest_thinkbudget.tasks.simulated import simulated_answers
 
 SCHEMA = {
     "type": "object",
@@ -32,7 +32,7 @@ VALUES = st.recursive(
         (f"Here it is: {RIGHT} (see [1]).", True, True, False),
         (f'Not {{"n": 2}}, but\n```json\n{RIGHT}\n```\nUse x["n"].', True, True, False),
         (f"```json {RIGHT}```", True, True, False),
-        (f'{RIGHT} No, wait: {{"n": 2}}', True, False, False),
+        (f'{RIGHT} No, wait: {{"n": 2}}', False, False, True),
         ('{"n": 1, "of": ["b", "a"]}', True, False, False),
         ('{"n": true, "of": ["a", "b"]}', False, False, False),
         (f'{{"result": {RIGHT}, "more": ', False, False, True),
@@ -45,7 +45,7 @@ VALUES = st.recursive(
     ],
 )
 def test_verdicts(reply, visible, hidden, unreadable):
-    verdict = grade_plain(TASK, reply)
+    verdict = grade(TASK, reply)
     assert (verdict.visible_pass, verdict.hidden_pass) == (visible, hidden)
     assert verdict.unreadable == unreadable
 
@@ -54,14 +54,14 @@ def test_verdicts(reply, visible, hidden, unreadable):
 def test_any_value_is_read_back_and_the_stub_can_solve_and_fail_it(value, form):
     task = Task(id=1, prompt="?", answer=value, schema={"type": "array"})
     assert Task(**vars(task)) == task
-    assert grade_plain(task, form.format(json.dumps(value, indent=1))).hidden_pass
-    right, wrong, _ = simulated_answers(task)
-    assert [grade_plain(task, each).hidden_pass for each in (right, *wrong)] == [True] + [False] * 3
+    assert grade(task, form.format(json.dumps(value, indent=1))).hidden_pass
+    right, wrong, _ = astuple(task.script())
+    assert [grade(task, each).hidden_pass for each in (right, *wrong)] == [True] + [False] * 3
 
 
 def test_the_model_sees_the_schema_and_the_stub_can_pass_it_alone():
     assert json.dumps(SCHEMA) in TASK.prompt
-    verdict = grade_plain(TASK, simulated_answers(TASK)[2])
+    verdict = grade(TASK, astuple(TASK.script())[2])
     assert (verdict.visible_pass, verdict.hidden_pass) == (True, False)
 
 
@@ -86,6 +86,6 @@ def test_a_bad_task_is_refused(fields, message):
 @pytest.mark.parametrize("accepted", [["Pune", "Poona"], [3, "4.5"], [r"\pi", "2"]])
 def test_each_accepted_answer_passes(accepted):
     task = Task(id=1, prompt="?", answer=accepted)
-    verdicts = [grade_plain(task, f"Answer: {each}").hidden_pass for each in [*accepted, 9]]
+    verdicts = [grade(task, f"Answer: {each}").hidden_pass for each in [*accepted, 9]]
     assert verdicts == [True, True, False]
     assert Task(**vars(task)) == task

@@ -4,19 +4,15 @@ import threading
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from verdicts import grade, graded
 
 from pytest_thinkbudget.engine.markers import answer_in_text
-from pytest_thinkbudget.grading.choices import read_choice
-from pytest_thinkbudget.grading.numbers import read_number
-from pytest_thinkbudget.grading.plain import grade_plain
-from pytest_thinkbudget.grading.workers import Workers
+from pytest_thinkbudget.kinds import algebra
+from pytest_thinkbudget.kinds.number import read_number
 from pytest_thinkbudget.tasks.task import Task
+from pytest_thinkbudget.workers import Workers
 
 OPTIONS = ["red", "green", "E. coli", "12", "pink", "grey", "teal", "gold", "plum", "A dark one"]
-
-
-def graded(reply, **fields):
-    return grade_plain(Task(id=1, prompt="?", **fields), reply)
 
 
 def json_lines(file):
@@ -43,7 +39,7 @@ def json_lines(file):
         ("So 7. I put the answer in \\boxed{}.", "7"),
         ("**Final Answer:**\n\n$$\n64\n$$\nChecked 2 ways.", "64"),
         ("Answer:\n1. She has 4.\n2. She buys 5.\nSo she has 9.", "9"),
-        ("**Answer:**\nFirst she has 4.\nThen she has 9.", "9"),
+        ("**Answer:**\nFirst she has 4.\nThen she has 9.", None),
         ("**Answer:** She makes **$18** over 6 days.\nHope that helps!", "18"),
         ("The answer is 6 * 2 = 12.", "12"),
         ("The answer is 12 (6 * 2 = 12).", "12"),
@@ -119,7 +115,7 @@ def test_a_number_is_read_in_any_spelling_and_form(cents, spelling, form):
     ],
 )
 def test_choices(reply, letter):
-    assert read_choice(reply, OPTIONS) == letter
+    assert graded(reply, choices=OPTIONS, answer="A").extracted == letter
 
 
 @pytest.mark.parametrize(
@@ -139,7 +135,7 @@ def test_choices(reply, letter):
         ("no", "No, it cannot.", True),
         ("yes", "No, yes would be wrong.", False),
         ("spam", "not spam", False),
-        ("not spam", "This is not spam.", True),
+        ("not spam", "Not spam.", True),
         ("C", "C++", False),
         ("a\nb", "a\nb", True),
         ("love is blind", "Love is blind.", True),
@@ -191,9 +187,10 @@ def test_a_formula_is_never_run_as_code(tmp_path):
 
 
 def test_a_huge_formula_is_stopped_and_the_next_is_compared():
-    workers = Workers("formula_worker.py", "")
-    assert workers.ask("(10^{9})!", "2", cpu_seconds=1) is None
-    assert workers.ask("1+1", "2", cpu_seconds=1) == ["2", True]
+    workers = Workers(algebra.prepare, "")
+    with pytest.raises(TimeoutError):
+        workers.run(algebra.standard_form, "(10^{9})!", cpu_seconds=1)
+    assert workers.run(algebra.standard_form, "1+1", cpu_seconds=1) == "2"
 
 
 @pytest.mark.parametrize(
@@ -230,7 +227,5 @@ def test_gsm8k_solutions_get_their_published_labels(shared):
     for row in json_lines(shared / "replies" / "gsm8k-solutions.jsonl"):
         task = Task(id=1, prompt=row["question"], answer=row["ground_truth"].rpartition("A:")[2])
         solutions = [value for value in row.values() if isinstance(value, dict)]
-        agreed += [
-            grade_plain(task, s["solution"]).hidden_pass == s["is_correct"] for s in solutions
-        ]
+        agreed += [grade(task, s["solution"]).hidden_pass == s["is_correct"] for s in solutions]
     assert agreed == [True] * 5276

@@ -4,12 +4,12 @@ from itertools import pairwise, permutations, product
 from pathlib import Path
 
 import pytest
+from msgspec.structs import astuple
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.tasks.files import task_file
 from pytest_thinkbudget.tasks.scaffold import write_starter_project
-from pytest_thinkbudget.tasks.simulated import simulated_answers
 from pytest_thinkbudget.tasks.task import Task
 
 ROOT = Path(__file__).parents[2]
@@ -114,7 +114,7 @@ OWN_TASKS = [
 
 @pytest.mark.parametrize("task", [*STARTER.values(), *OWN_TASKS], ids=lambda task: task.id)
 def test_simulated_answers_get_the_verdicts_they_stand_for(task, grader):
-    right, wrong, visible_only = simulated_answers(task)
+    right, wrong, visible_only = astuple(task.script())
     assert grader.grade(task, right).failure is None
     assert len(set(wrong)) == 3
     assert not any(grader.grade(task, answer).hidden_pass for answer in wrong)

@@ -5,12 +5,10 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from verdicts import graded
 
-from pytest_thinkbudget.grading import maths
-from pytest_thinkbudget.grading.choices import read_choice
-from pytest_thinkbudget.grading.numbers import read_number
-from pytest_thinkbudget.grading.plain import grade_plain
-from pytest_thinkbudget.tasks.task import Task
+from pytest_thinkbudget.kinds import formula as formulas
+from pytest_thinkbudget.kinds.number import read_number
 
 BIRDS = ["wren", "owl", "(A)-type gull", "D", "kite"]
 STATEMENTS = [
@@ -32,10 +30,6 @@ REJECTIONS = [
     "\nEine häufige falsche Antwort ist {}.",
     "\nThe naive answer is \\boxed{{{}}}.",
 ]
-
-
-def graded(reply, **fields):
-    return grade_plain(Task(**{"id": 1, "prompt": "?"} | fields), reply)
 
 
 @pytest.mark.parametrize("statement", STATEMENTS)
@@ -152,7 +146,7 @@ def test_a_part_of_a_formula_is_no_number(number, formula, form):
     ],
 )
 def test_choices(reply, letter):
-    assert read_choice(reply, BIRDS) == letter
+    assert graded(reply, choices=BIRDS, answer="A").extracted == letter
 
 
 @pytest.mark.parametrize(
@@ -197,14 +191,14 @@ def test_formulas(gold, right, wrong, form):
     ("reply", "extracted"),
     [
         ("The answer is 15 rather than $4^2$.", "15"),
-        ("The answer is $5$ or $6$.", "{5, 6}"),
+        ("The answer is $5$ or $6$.", r"\left\{5, 6\right\}"),
         ("The answer is 3 over 4.", None),
         ("The answer is 2 million people.", "2000000"),
         ("Die Antwort ist 2,5.", "2.5"),
         ("Answer: the side is $8$, not $9$.", "8"),
         ("\\boxed{4}\nFinal answer: the area is $16$.", "16"),
-        (r"$x = \boxed{5}$ or $x = \boxed{6}$", "{5, 6}"),
-        ("So the side is 2√3.", "2*sqrt(3)"),
+        (r"$x = \boxed{5}$ or $x = \boxed{6}$", r"\left\{5, 6\right\}"),
+        ("So the side is 2√3.", r"2 \sqrt{3}"),
         ("\\boxed{4}\nWe check the answer: $4 + 1 = 5$.", "4"),
         ("\\boxed{4}\nAnswer: $P$ has that area.", "4"),
         (r'{"answer": "\frac{1}{4}"}', "0.25"),
@@ -263,7 +257,7 @@ def test_an_unreadable_answer_is_told_from_a_wrong_one(fields, reply, failure):
 
 
 def test_a_formula_that_times_out_is_unreadable(monkeypatch):
-    monkeypatch.setattr(maths, "_compared_by_math_verify", lambda *_: None)
+    monkeypatch.setattr(formulas, "_remembered", lambda *_: TimeoutError)
     verdict = graded(r"\boxed{9^{9^9}}", answer="2", kind="math")
     assert (verdict.hidden_pass, verdict.timed_out, verdict.unreadable) == (False, True, True)
 
@@ -274,11 +268,11 @@ def test_a_formula_that_times_out_is_unreadable(monkeypatch):
         [({}, 4, 5), ({"choices": BIRDS}, "A", "B"), ({"kind": "text"}, "owl", "wren")]
     ),
 )
-def test_being_unreadable_does_not_depend_on_which_gold_is_missed(words, fields):
+def test_what_is_read_does_not_depend_on_the_gold(words, fields):
     other, *golds = fields
     verdicts = [graded(" ".join(words), answer=gold, **other) for gold in golds]
     assert not any(verdict.hidden_pass and verdict.unreadable for verdict in verdicts)
-    assert len({verdict.unreadable for verdict in verdicts if not verdict.hidden_pass}) <= 1
+    assert len({verdict.extracted for verdict in verdicts}) == 1
 
 
 def test_the_shared_misread_replies(shared):

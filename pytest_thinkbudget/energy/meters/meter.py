@@ -1,8 +1,10 @@
 """What every meter offers, and the two kinds of source: a counter of energy, a gauge of power."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 
@@ -103,3 +105,37 @@ def read_name(folder: Path) -> str:
         return (folder / "name").read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return ""
+
+
+class MeterSpec(NamedTuple):
+    name: str
+    folder: str | None = None
+    watts: float | None = None
+
+
+def parse_meter_spec(spec: str) -> MeterSpec:
+    name, colon, argument = spec.strip().partition(":")
+    name = name.lower()
+    if name == "watts":
+        return MeterSpec(name, watts=_parse_watts(argument))
+    if name in ("rapl", "amdgpu") and argument:
+        return MeterSpec(name, folder=argument)
+    if name in ("auto", "none", "rapl", "nvml", "apple", "amdgpu") and not colon:
+        return MeterSpec(name)
+    raise ThinkBudgetError(
+        f"--think-meter cannot be {spec!r}: "
+        "give auto, none, rapl, rapl:DIR, nvml, apple, amdgpu, amdgpu:DIR or watts:N"
+    )
+
+
+def _parse_watts(text: str) -> float:
+    try:
+        watts = float(text)
+    except ValueError:
+        watts = math.nan
+    if not 0.001 <= watts <= 1e6:
+        raise ThinkBudgetError(
+            f"--think-meter=watts:N needs a number from 0.001 to 1000000, not {text!r}: "
+            "for a machine that draws 65 W, give watts:65"
+        )
+    return watts

@@ -13,10 +13,10 @@ from itertools import compress
 from itertools import count as count_from
 
 from pytest_thinkbudget.conversations import identity
-from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
-from pytest_thinkbudget.engine.jobs import Job, Script, TokenCount, packed, unpacked
-from pytest_thinkbudget.engine.probes import FORMS, Form
+from pytest_thinkbudget.engine.backend import Capacity, DecodeRequest, Messages, Output, Step
+from pytest_thinkbudget.engine.jobs import Job, TokenCount, packed, unpacked
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
+from pytest_thinkbudget.kinds.question import ProbeForm, Script
 
 # A token is four bytes of UTF-8. Bytes that UTF-8 never uses pad it and mark control tokens.
 _PADDING = b"\xff"
@@ -51,7 +51,7 @@ class _Sequence:
     is_closed: bool = False
     answer_tokens: int = 0
     length: int = 0
-    probed: Form | None = None
+    probed: ProbeForm | None = None
 
 
 class StubBackend:
@@ -66,7 +66,7 @@ class StubBackend:
         self._settings = settings
         self._parallel = settings.parallel or 8
         self._sequences: dict[int, _Sequence] = {}
-        self._started: dict[int, Stretch] = {}
+        self._started: dict[int, DecodeRequest] = {}
 
     def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         turns = "".join(f"<|turn|>{message['content']}" for message in messages)
@@ -93,28 +93,28 @@ class StubBackend:
         self._sequences.pop(sequence, None)
         self._started.pop(sequence, None)
 
-    def start(self, sequence: int, stretch: Stretch) -> None:
-        self._started[sequence] = stretch
+    def start(self, sequence: int, request: DecodeRequest) -> None:
+        self._started[sequence] = request
 
     def step(self) -> Step:
         step = Step()
-        for number, stretch in self._started.items():
+        for number, request in self._started.items():
             sequence = self._sequences.setdefault(number, _Sequence())
-            _read(sequence, list(stretch.feed))
-            form = FORMS.get(stretch.job.probe or "")
-            if form and sequence.is_closed and self.detokenize(stretch.feed).endswith(form.start):
+            _read(sequence, list(request.feed))
+            form = request.job.probe
+            if form and sequence.is_closed and self.detokenize(request.feed).endswith(form.start):
                 sequence.probed = form
-            seed = stretch.job.seed(self._settings)  # A probe is greedy, but of the same thought.
-            output = _generate(sequence, stretch, seed) if stretch.max_tokens else Output()
+            seed = request.job.seed(self._settings)  # A probe is greedy, but of the same thought.
+            output = _generate(sequence, request, seed) if request.max_tokens else Output()
             sequence.length += max(0, len(output.tokens) - 1)
-            read = len(stretch.feed) - bool(output.tokens)
+            read = len(request.feed) - 1 if output.tokens else len(request.feed)
             self.tokens.add(read, len(output.tokens))
             step.work.append((number, read, len(output.tokens)))
             step.done.append((number, output))
         self._started.clear()
         return step
 
-    def settle(self) -> None:
+    def drain(self) -> None:
         """Nothing goes on between steps."""
 
     def close(self) -> None:
@@ -133,22 +133,23 @@ def _read(sequence: _Sequence, feed: list[int]) -> None:
         sequence.thought_tokens += feed.index(_CLOSER) if sequence.is_closed else len(feed)
 
 
-def _generate(sequence: _Sequence, stretch: Stretch, seed: int | None) -> Output:
-    job = stretch.job
+def _generate(sequence: _Sequence, request: DecodeRequest, seed: int | None) -> Output:
+    job = request.job
     difficulty, runaway, luck, slip, nerves = _draws(identity(job.prompt), seed)
     needed = int(40 * 2 ** (3.5 * difficulty + 2.5 * luck))
     thought = sequence.thought_tokens or 0
     output = Output()
     if not sequence.is_closed:
-        count = stretch.max_tokens
+        count = request.max_tokens
         if runaway >= _RUNAWAY_SHARE:
             count = min(count, needed - thought)
         offset = thought % len(_MUSING)
         output.tokens = (_MUSING * (count // len(_MUSING) + 2))[offset : offset + count]
-        output.tokens += [_CLOSER] * (count < stretch.max_tokens)
-        if stretch.is_turn:
+        if count < request.max_tokens:
+            output.tokens.append(_CLOSER)
+        if request.is_turn:
             lengths = range(sequence.length + 1, sequence.length + 1 + len(output.tokens))
-            turns = compress(count_from(1), map(stretch.is_turn, lengths, output.tokens))
+            turns = compress(count_from(1), map(request.is_turn, lengths, output.tokens))
             output.tokens = output.tokens[: next(turns, None)]
         sequence.thought_tokens = thought + len(output.tokens) - 1  # the last one will be fed again
         return output
@@ -158,7 +159,7 @@ def _generate(sequence: _Sequence, stretch: Stretch, seed: int | None) -> Output
         text = _STATEMENT.sub(r"\1\2\3", text) + sequence.probed.close
         doubt = 0.1 * 0.001 ** (5 * margin) if margin > 0 else 0.01 + 0.4 * nerves
     whole = [*_tokenize(text), _END]
-    answer = whole[sequence.answer_tokens :][: stretch.max_tokens]
+    answer = whole[sequence.answer_tokens :][: request.max_tokens]
     sequence.answer_tokens += len(answer)
     output.tokens = answer
     output.ended = sequence.answer_tokens == len(whole)

@@ -5,16 +5,17 @@ import hashlib
 from pathlib import Path
 
 from markupsafe import Markup
+from msgspec.structs import asdict
 
 from pytest_thinkbudget.analysis.costs import COSTS
 from pytest_thinkbudget.analysis.summary import Summary
 from pytest_thinkbudget.records.reading import Run
+from pytest_thinkbudget.records.run_info import RunInfo
 from pytest_thinkbudget.reports import tables, wording
 from pytest_thinkbudget.reports.advice import advise
 from pytest_thinkbudget.reports.page.charts.catalogue import Chart, save_charts, suite_charts
 from pytest_thinkbudget.reports.page.grid import build_grid
 from pytest_thinkbudget.reports.page.rendering import render
-from pytest_thinkbudget.reports.page.settings import setting_groups
 from pytest_thinkbudget.reports.snippets import deployment, server_flags
 
 _SCRIPTS = ("elements", "address", "suites", "saving", "probes", "reply", "grid")
@@ -60,3 +61,31 @@ def _page(run: Run, summary: Summary, charts: dict[str, list[Chart]]) -> str:
 
 def _asset(name: str) -> Markup:
     return Markup((Path(__file__).with_name("assets") / name).read_text(encoding="utf-8"))
+
+
+def setting_groups(info: RunInfo) -> dict[str, dict[str, str]]:
+    settings = asdict(info.settings)
+    del settings["model"]  # a path or an address, which a shared page should not give away
+    groups = {
+        "Model": asdict(info.model),
+        "Run": {
+            "started": [session.started for session in info.sessions],
+            "budgets": [budget.plain for budget in info.budgets],
+            "samples": info.samples,
+            "policies": " ".join(info.policies) or "the defaults",
+        },
+        "Generation": settings,
+        "Versions": info.versions,
+        "Task data, SHA-256": {name: suite.data_sha256 for name, suite in info.suites.items()},
+    }
+    shown = {
+        title: {name: _text(value) for name, value in group.items() if value not in (None, [], {})}
+        for title, group in groups.items()
+    }
+    return {title: group for title, group in shown.items() if group}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,22 +1,24 @@
 """The data of the task-by-budget grid, as assets/grid.js reads it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
 from markupsafe import Markup
 
-from pytest_thinkbudget.analysis.summarizing import summary_name
+from pytest_thinkbudget import codec
+from pytest_thinkbudget.analysis.summarizing import suite_replays, summary_name
 from pytest_thinkbudget.analysis.summary import Summary
-from pytest_thinkbudget.budgets import budget_size
 from pytest_thinkbudget.errors import ThinkBudgetError
+from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.records.journal import JOURNAL_NAME, Entry, read_entries
 from pytest_thinkbudget.records.reading import Run
-from pytest_thinkbudget.records.record import Record, probed_thoughts
+from pytest_thinkbudget.records.record import GradedProbe, Record, probed_thoughts
 from pytest_thinkbudget.reports.page import transcripts
-from pytest_thinkbudget.reports.page.probes import Stop, probability, stops
 from pytest_thinkbudget.reports.page.transcripts import Transcript, TranscriptKey
+
+Stop = tuple[str, int | None]  # a policy, and the place of the probe that it commits, if any
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def build_grid(run: Run, summary: Summary) -> Grid:
             "searches only the prompts that are here. "
             f"All texts are in the run's records.jsonl and {JOURNAL_NAME}."
         )
-    data = msgspec.json.encode(_data(ordered, stops(run, summary))).decode()
+    data = codec.encode(_data(ordered, stops(run, summary))).decode()
     # Without a "<", nothing in the data can end its script element or open a comment.
     return Grid(Markup(data.replace("<", "\\u003c")), notes)
 
@@ -51,14 +53,14 @@ def _ranked(
 ) -> list[tuple[TranscriptKey, Transcript]]:
     """The most telling first. The suites take turns, so that a large one leaves room."""
     turns: Counter[tuple[int, int, str]] = Counter()
-    ranks = {}
+    ranks, by_key = {}, dict(ordered)
     for key, transcript in ordered:
         suite, _, sample = key
         passes = {record.hidden_pass for record in transcript.records.values()}
         interest = 0 if len(passes) > 1 else 2 if True in passes else 1
         turns[interest, sample, suite] += 1
         ranks[key] = (interest, sample, turns[interest, sample, suite])
-    return sorted(ordered, key=lambda item: ranks[item[0]])
+    return [(key, by_key[key]) for key in sorted(ranks, key=ranks.__getitem__)]
 
 
 def _entries(run: Run, notes: list[str]) -> Iterator[Entry]:
@@ -84,7 +86,7 @@ class _Texts(dict[str, int]):
 def _data(
     ordered: list[tuple[TranscriptKey, Transcript]], stopped: dict[TranscriptKey, Stop]
 ) -> dict[str, object]:
-    budgets = sorted({budget for _, each in ordered for budget in each.records}, key=budget_size)
+    budgets = sorted({budget for _, each in ordered for budget in each.records})
     columns = {budget: column for column, budget in enumerate(budgets)}
     texts = _Texts()
     tasks: dict[tuple[str, str], list[object]] = defaultdict(list)
@@ -139,3 +141,28 @@ def _reply(record: Record, column: int, transcript: Transcript, texts: _Texts) -
         for call in transcript.calls(record)
     ]
     return [*figures, calls, *map(texts.number, (record.answer, record.failure, record.extracted))]
+
+
+def stops(run: Run, summary: Summary) -> dict[TranscriptKey, Stop]:
+    policies = {
+        each.name: parse_policy(each.best_sure) for each in summary.suites if each.best_sure
+    }
+    needed = [
+        record
+        for record in run.records
+        if (policy := policies.get(summary_name(record.suite)))
+        if record.probes is not None or record.budget in policy.needs
+    ]
+    found = {}
+    for suite, replay in suite_replays(needed, summary.samples).items():
+        policy = policies[summary_name(suite)]
+        for (task, sample), place in replay.stops(policy).items():
+            found[suite, task, sample] = (policy.spec, place)
+    return found
+
+
+def probability(probe: GradedProbe) -> float | None:
+    """Rounded down, so that a probe below a threshold never looks as if it had reached it."""
+    if probe.mean_logprob is None:
+        return None
+    return math.floor(math.exp(probe.mean_logprob) * 10_000) / 10_000

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_thinkbudget.budgets import Budget, budget_size
+from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.records.journal import Entry, ThoughtKey
 from pytest_thinkbudget.records.record import Record
 
@@ -98,7 +98,7 @@ def _ending(entry: Entry) -> Ending:
         return "budget"
     if reply.finish == "stop" or reply.thought_ended:
         return "itself"
-    if (reply.think_tokens or 0) >= budget_size(entry.budget):
+    if (reply.think_tokens or 0) >= entry.budget.tokens:
         return "budget"  # and then its answer was cut off
     return "itself" if reply.answer else "limit"
 

@@ -35,7 +35,8 @@ def benchmark(name: str, read_tasks: Callable[[bytes], list[Task]], source: Sour
                 f"{(data_folder or Path()) / source.file_name} is damaged, or is not {name}'s "
                 f"file ({cause}). Replace it with {source.url}"
             ) from None
-        return LoadedSuite(tasks, hashlib.sha256(data).hexdigest())
+        digest = hashlib.sha256(data).hexdigest()
+        return LoadedSuite(tasks, digest, is_pinned=digest == source.sha256)
 
     return Suite(name, load, BENCHMARK_TASKS)
 

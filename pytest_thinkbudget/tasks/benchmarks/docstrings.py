@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pytest_thinkbudget.tasks.asserts import parse_python
+from pytest_thinkbudget.kinds.asserts import parse_python
 
 # A string, a number, a word or a sign.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|-?\d+(?:\.\d+)?|\w+|\S""")

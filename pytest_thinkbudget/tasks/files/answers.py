@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from pytest_thinkbudget.kinds.formula import is_formula
+from pytest_thinkbudget.kinds.number import is_number
+from pytest_thinkbudget.kinds.numerals import FULL_WIDTH, parse_number
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
-from pytest_thinkbudget.tasks.golds import is_formula, is_number
-from pytest_thinkbudget.tasks.numerals import FULL_WIDTH, parse_number
 
 _PUNCTUATED = re.compile(
     r"[^\w.,]{0,3}(\d[\d \u00a0\u202f'\u2019]*[.,][\d.,]*\d)(?:[eE][-+]?\d+)?[^\w.,]{0,3}"
@@ -24,9 +25,9 @@ _WITH_UNIT = re.compile(r"(-?[\d.,/]+) \([^\W\d][^()\d]*\)")
 _SYMBOLS = re.compile(r"(?!.*[^\W\d_]{3})(?=.*[,_^a-z])(?=.*[-+\d]).+")
 
 
-def settle_answers(rows: Sequence[Row]) -> None:
+def interpret_answers(rows: Sequence[Row]) -> None:
     _follow_neighbours(_open_answers(rows))
-    _settle_decimals(rows)
+    _unify_decimals(rows)
     _refuse_broken_numbers(_open_answers(rows))
 
 
@@ -36,7 +37,7 @@ def _open_answers(rows: Sequence[Row]) -> list[tuple[Row, str]]:
         (row, answer.strip())
         for row in rows
         if isinstance(answer := row.values.get("answer"), str)
-        and row.values.keys().isdisjoint(("kind", "choices", "schema"))
+        and row.values.keys().isdisjoint(("kind", "choices", "labels", "schema"))
     ]
 
 
@@ -85,7 +86,7 @@ def _refuse_broken_numbers(answers: list[tuple[Row, str]]) -> None:
             )
 
 
-def _settle_decimals(rows: Sequence[Row]) -> None:
+def _unify_decimals(rows: Sequence[Row]) -> None:
     """Rewrites answers such as 1.250,5 with a decimal point, and refuses those in doubt."""
     marks = [(row, _possible_marks(row)) for row in rows]
     proven = {mark for _, mark in marks if len(mark) == 1}
@@ -113,7 +114,7 @@ def _possible_marks(row: Row) -> str:
     if not isinstance(answer, str) or row.values.get("kind", "number") != "number":
         return ""
     match = _PUNCTUATED.fullmatch(answer[:200].strip())
-    if not match or "choices" in row.values or "schema" in row.values:
+    if not match or row.values.keys() & {"choices", "labels", "schema"}:
         return ""
     if _EITHER.fullmatch(match[1]):
         return ".,"

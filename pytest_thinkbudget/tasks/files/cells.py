@@ -9,11 +9,11 @@ from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks.asserts import parse_python
+from pytest_thinkbudget.kinds.asserts import parse_python
+from pytest_thinkbudget.kinds.choice import shown_choices
 from pytest_thinkbudget.tasks.files.json_rows import DECODER
 from pytest_thinkbudget.tasks.files.names import TEXTS
 from pytest_thinkbudget.tasks.files.rows import Bare
-from pytest_thinkbudget.tasks.prompts import shown_choices
 
 Fields = dict[str, Any]
 
@@ -30,10 +30,10 @@ def task_fields(cells: dict[str, list[Any]], *, is_table: bool, shuffles: bool) 
         elif name in ("visible", "hidden", "messages"):
             items = [_listed(value) for value in values if value is not None]
             fields[name] = _as_text(name, items[0] if len(values) == 1 else _flat(items))
-        elif name == "tags":
-            tags = [_listed(value) for value in values if value is not None]
-            tags = [re.split("[,;|\n]", tag) if isinstance(tag, str) else tag for tag in tags]
-            fields[name] = [tag for tag in _as_text(name, _flat(tags)) if str(tag).strip()]
+        elif name in ("tags", "labels"):
+            items = [_listed(value) for value in values if value is not None]
+            items = [re.split("[,;|\n]", each) if isinstance(each, str) else each for each in items]
+            fields[name] = [each for each in _as_text(name, _flat(items)) if str(each).strip()]
         elif name == "schema":
             fields[name] = _as_json(values[0])
         elif name in ("kind", "entry_point"):

@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from string import ascii_lowercase
+from typing import NamedTuple
 
 from pytest_thinkbudget.tasks.files.names import BOOKKEEPING, COMMON, LISTS, NOTE, TEXTS, plain_name
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
@@ -19,14 +20,19 @@ _LIKE_ANSWER = re.compile("answer|expect|correct|gold|label$|output|reference")
 _SCORED_BY = ("answer", "answer_from_0", "answer_from_1", "target_scores", "hidden", "visible")
 # What holds for every task where it stands beside their list.
 _SHARED = {*COMMON["system"], *COMMON["context"], *COMMON["prompt"], *_TOOLS}
-_SHARED |= {"messages", "choices", "kind", "schema", "setup", "preamble", "tags"}
+_SHARED |= {"messages", "choices", "labels", "kind", "schema", "setup", "preamble", "tags"}
+
+
+class _Cell(NamedTuple):
+    line: int
+    value: object
 
 
 class Columns:
     def __init__(self, rows: Sequence[Row], given: Mapping[str, str]) -> None:
         self._rows, self._given = rows, given
         self._written: dict[str, str] = {}  # by plain name, like all the others
-        self._first: dict[str, tuple[int, object]] = {}  # the first line with a value, and that
+        self._first: dict[str, _Cell] = {}  # that has a value
         self._beside: dict[str, None] = {}
         self._answers = {*COMMON["answer"], plain_name(given.get("answer", "answer"))}
         self._cells = [self._filled(row) for row in rows]
@@ -41,7 +47,7 @@ class Columns:
         for field, common in COMMON.items():
             if field not in self._complete:
                 found = [name for name in common if name in free]
-                self._either[field] = found * (field not in TEXTS)
+                self._either[field] = [] if field in TEXTS else found
                 more = found if field in TEXTS else _spread(field, self._written, free)
                 self._joined[field] = self._joined.get(field, []) + more
         self._fields = [f for f in COMMON if self._joined.get(f) or self._either.get(f)]
@@ -109,7 +115,7 @@ class Columns:
                 self._beside[written] = None
         for name, value in cells.items():
             if name not in self._first:
-                self._first[name] = row.line, value
+                self._first[name] = _Cell(row.line, value)
         return cells
 
     def _named(self, field: str) -> list[str]:
@@ -123,7 +129,7 @@ class Columns:
         for name in self._left:
             if name in _TOOLS:
                 raise LineError(
-                    self._first[name][0],
+                    self._first[name].line,
                     f"`{name}` cannot be sent, since tool calls are not supported. To ask without "
                     f"it, give {self._option(unused=[*self._joined['unused'], name])}.",
                 )
@@ -131,7 +137,7 @@ class Columns:
         spare = sorted(self._left, key=lambda name: (name not in unknown, name != "solution"))
         guess = {}
         if not {"prompt", "messages"} & set(self._fields):
-            longest = sorted(spare, key=lambda name: -len(str(self._first[name][1])))
+            longest = sorted(spare, key=lambda name: -len(str(self._first[name].value)))
             guess["prompt"] = longest[:1]
         if not set(_SCORED_BY) & set(self._fields):
             before = [*guess.get("prompt", self._joined["prompt"]), *self._first][0]
@@ -150,7 +156,7 @@ class Columns:
                 f"as in {self._option(**guess)}, with + between all parts of the question.",
             )
         if unknown and not self._knows_question:
-            raise self._unknown(unknown, self._first[unknown[0]][0])
+            raise self._unknown(unknown, self._first[unknown[0]].line)
 
     def _unknown(self, names: list[str], line: int) -> LineError:
         shown = ", ".join(f"`{self._written[name][:40]}`" for name in names[:5])
@@ -164,17 +170,17 @@ class Columns:
             sent = self._option(prompt=order if len(names) == 1 else ["COLUMN", *own])
             use = f"To send a column, give {sent}"
         else:
-            use = f"To send a column, give {self._option(context=names * (len(names) == 1))}"
+            use = f"To send a column, give {self._option(context=names if len(names) == 1 else [])}"
         return LineError(
             line,
-            f"{shown}{' and others' * (len(names) > 5)} may be part of the question. "
+            f"{shown}{' and others' if len(names) > 5 else ''} may be part of the question. "
             f"{self._listing()} {use}. If the question is whole as it is, give "
             f"{self._option(**{field: own})}.",
         )
 
     def _listing(self) -> str:
         names = [f"`{written[:40]}`" for written in self._written.values()]
-        return f"The columns are {', '.join(names[:100])}{', ...' * (len(names) > 100)}."
+        return f"The columns are {', '.join(names[:100])}{', ...' if len(names) > 100 else ''}."
 
     def _option(self, **columns: list[str]) -> str:
         fields = dict(self._given)

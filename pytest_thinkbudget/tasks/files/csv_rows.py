@@ -4,10 +4,11 @@ import csv
 import io
 from collections.abc import Iterator, Set
 
-from pytest_thinkbudget.tasks.files.rows import LineError, Row
-from pytest_thinkbudget.tasks.files.tables import (
+from pytest_thinkbudget.tasks.files.rows import (
     MAX_LINES_ABOVE_HEADER,
+    LineError,
     Record,
+    Row,
     header_rank,
     table_rows,
 )

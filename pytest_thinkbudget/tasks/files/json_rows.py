@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from pytest_thinkbudget.kinds.schemas import unique_keys
 from pytest_thinkbudget.tasks.files.names import task_list
 from pytest_thinkbudget.tasks.files.rows import Bare, LineError, Row
-from pytest_thinkbudget.tasks.json_values import unique_keys
 
 DECODER = json.JSONDecoder(
     object_pairs_hook=unique_keys,

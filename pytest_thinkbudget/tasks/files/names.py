@@ -27,7 +27,7 @@ COMMON = {field.name: (field.name,) for field in dataclasses.fields(Task)} | {
     "unused": (),
 }
 TEXTS = ("system", "context", "prompt")
-LISTS = ("answer", "choices", "visible", "hidden", "tags")
+LISTS = ("answer", "choices", "labels", "visible", "hidden", "tags")
 
 # By a name's last word. Bookkeeping is no part of a question, and a note seldom is.
 BOOKKEEPING = re.compile(

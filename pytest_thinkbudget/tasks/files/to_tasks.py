@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks.files.answers import settle_answers
+from pytest_thinkbudget.tasks.files.answers import interpret_answers
 from pytest_thinkbudget.tasks.files.cells import task_fields
 from pytest_thinkbudget.tasks.files.columns import Columns
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
@@ -23,7 +23,7 @@ def rows_to_tasks(written: Iterable[Row], fields: Mapping[str, str]) -> LoadedSu
         return LoadedSuite(())
     columns = Columns(written, fields)
     rows = list(_by_field(columns))
-    settle_answers(rows)
+    interpret_answers(rows)
     _restore_whole_ids(rows)
     tasks = []
     first_lines: dict[str, int] = {}
@@ -102,9 +102,9 @@ def _task(row: Row, default_id: str) -> Task:
     except ThinkBudgetError as error:
         hint = " For a position, give --think-fields answer_from_0=COLUMN or answer_from_1=COLUMN."
         is_position = "choices" in fields and str(fields.get("answer")).isdigit()
-        raise LineError(row.line, f"{error}{hint * is_position}") from None
+        raise LineError(row.line, f"{error}{hint if is_position else ''}") from None
     if task.answer is None and not task.hidden:
         # Scored by the test that it is shown, a policy would look better than it is.
-        needed = "`hidden` asserts" if task.kind == "code" else "an `answer`"
+        needed = "an `answer`" if "answer" in task.question.parts else "`hidden` asserts"
         raise LineError(row.line, f"task {task.id!r} cannot be scored. Give it {needed}.")
     return task

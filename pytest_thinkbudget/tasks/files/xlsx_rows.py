@@ -13,10 +13,10 @@ import openpyxl
 from openpyxl.utils.escape import unescape
 
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.tasks.files.rows import Row
-from pytest_thinkbudget.tasks.files.tables import (
+from pytest_thinkbudget.tasks.files.rows import (
     MAX_LINES_ABOVE_HEADER,
     Record,
+    Row,
     header_rank,
     table_rows,
 )

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import yaml
 
+from pytest_thinkbudget.kinds.schemas import unique_keys
 from pytest_thinkbudget.tasks.files.names import task_list
 from pytest_thinkbudget.tasks.files.rows import Bare, LineError, Row
-from pytest_thinkbudget.tasks.json_values import unique_keys
 
 MAX_DEPTH = 50
 MAX_ITEMS = 10_000  # in one task; aliases can multiply a small file

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from pytest_thinkbudget.cores import usable_cores
-from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
+from pytest_thinkbudget.engine.backend import Capacity, DecodeRequest, Messages, Output, Step
 from pytest_thinkbudget.engine.backends.llama.cache import BATCH_TOKENS, Cache
 from pytest_thinkbudget.engine.backends.llama.memory import fit
 from pytest_thinkbudget.engine.backends.llama.model import Model
@@ -31,7 +31,7 @@ POLITE_TOKENS = 64
 
 @dataclass(slots=True)
 class _Run:
-    stretch: Stretch
+    request: DecodeRequest
     unfed: Sequence[int]
     output: Output = field(default_factory=Output)
 
@@ -93,8 +93,8 @@ class LlamaBackend:
         self._runs.pop(sequence, None)
         self._cache.release(sequence)
 
-    def start(self, sequence: int, stretch: Stretch) -> None:
-        self._runs[sequence] = _Run(stretch, stretch.feed)
+    def start(self, sequence: int, request: DecodeRequest) -> None:
+        self._runs[sequence] = _Run(request, request.feed)
 
     def step(self) -> Step:
         step = Step()
@@ -105,9 +105,9 @@ class LlamaBackend:
             self._sample(sequence, run, logits)
         for sequence, _, _ in step.work:
             run = self._runs.pop(sequence)
-            is_full = len(run.output.tokens) == run.stretch.max_tokens
-            stretch, last = run.stretch, run.output.tokens[-1:]
-            is_closed = last and stretch.ends_at(self._cache.length(sequence) + 1, last[0])
+            is_full = len(run.output.tokens) == run.request.max_tokens
+            request, last = run.request, run.output.tokens[-1:]
+            is_closed = last and request.ends_at(self._cache.length(sequence) + 1, last[0])
             if run.output.ended or is_closed or (is_full and (run.output.tokens or not run.unfed)):
                 step.done.append((sequence, run.output))
             else:
@@ -115,7 +115,7 @@ class LlamaBackend:
                 self._runs[sequence] = run  # behind those that waited
         return step
 
-    def settle(self) -> None:
+    def drain(self) -> None:
         """Nothing goes on between steps."""
 
     def close(self) -> None:
@@ -153,7 +153,7 @@ class LlamaBackend:
                 sequence_counts[row], sequences[row][0] = 1, sequence
                 row += 1
             self._cache.grow(sequence, len(feed))
-            samples = not run.unfed and run.stretch.max_tokens > 0
+            samples = not run.unfed and run.request.max_tokens > 0
             if samples:
                 wants_logits[row - 1] = True
                 sampling.append((sequence, run))
@@ -169,13 +169,13 @@ class LlamaBackend:
         each looks through them all.
         """
         length = self._feed_length(next(iter(self._runs.values())))
-        alike = [each for each in self._runs.items() if self._feed_length(each[1]) == length]
+        alike = [(n, run) for n, run in self._runs.items() if self._feed_length(run) == length]
         most = BATCH_TOKENS // length if length > 1 else self._whole_groups(len(alike))
         return length, alike[: most or None]
 
     def _feed_length(self, run: _Run) -> int:
         """What is left over goes a token at a time, beside the tokens being generated."""
-        is_long = len(run.stretch.feed) > BATCH_TOKENS
+        is_long = len(run.request.feed) > BATCH_TOKENS
         is_polite = is_long and len(self._runs) > 1 and not self._model.uses_gpu
         most = min(len(run.unfed), POLITE_TOKENS if is_polite else BATCH_TOKENS)
         return self._whole_groups(most) or 1
@@ -197,13 +197,13 @@ class LlamaBackend:
         return logits
 
     def _sample(self, sequence: int, run: _Run, logits: Logits) -> None:
-        token = self._sampler.choose(logits, run.stretch.seed, self._cache.length(sequence))
+        token = self._sampler.choose(logits, run.request.seed, self._cache.length(sequence))
         if not math.isfinite(logits[token]):
             raise ThinkBudgetError(
                 f"{self.info.name} gives logits that are not numbers. The file may be corrupt: "
                 "download it again."
             )
-        if run.stretch.scored:
+        if run.request.scored:
             logprob, entropy = self._sampler.score(logits, token)
             run.output.logprobs.append(logprob)
             run.output.entropies.append(entropy)

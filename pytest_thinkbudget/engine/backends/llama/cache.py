@@ -109,9 +109,9 @@ class Cache:
         # llama.cpp's calls for one sequence take its number last; those for all take none.
         lengths = {sequence: self.length(sequence) for sequence in self._spans}
         parts = [[sequence] for sequence, length in lengths.items() if length] if packs else [[]]
+        prefix = "llama_state_seq_" if packs else "llama_state_"
         size_of, save, restore = (
-            getattr(lib, f"llama_state_{'seq_' * packs}{name}")
-            for name in ("get_size", "get_data", "set_data")
+            getattr(lib, prefix + name) for name in ("get_size", "get_data", "set_data")
         )
         sizes = [size_of(self.context, *part) for part in parts]
         if sum(sizes) > len(self._buffer):

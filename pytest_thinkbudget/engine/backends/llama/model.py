@@ -9,8 +9,7 @@ from pathlib import Path
 import llama_cpp as lib
 import psutil
 
-from pytest_thinkbudget.engine.backends.llama.arrays import integer_arrays
-from pytest_thinkbudget.engine.backends.llama.devices import free_bytes_by_gpu
+from pytest_thinkbudget.engine.backends.llama.ggml import free_bytes_by_gpu, integer_arrays
 from pytest_thinkbudget.engine.backends.llama.memory import Shape
 from pytest_thinkbudget.errors import ThinkBudgetError
 

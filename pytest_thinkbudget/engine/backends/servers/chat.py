@@ -5,8 +5,8 @@ from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from pytest_thinkbudget.budgets import UNLIMITED, Budget
-from pytest_thinkbudget.energy.ledger import Account, Ledger
+from pytest_thinkbudget.budgets import Budget
+from pytest_thinkbudget.energy.ledger import Account, Ledger, Part
 from pytest_thinkbudget.engine.backends.servers.chat_endpoint import ChatEndpoint
 from pytest_thinkbudget.engine.backends.servers.fleet import Fleet
 from pytest_thinkbudget.engine.backends.servers.network import Network, result_of, wait_briefly
@@ -51,7 +51,7 @@ class ChatServer:
         self._running: dict[Future[Reply], _Request] = {}
 
     def check(self, budget: Budget) -> None:
-        if budget not in (0, UNLIMITED):
+        if budget.cuts:
             raise ThinkBudgetError(
                 f"Budget {budget} cannot be forced on {self.info.name}: its server offers only "
                 "chat, with no token ids, so a thought cannot be cut and carried on. Use --budget "
@@ -59,7 +59,7 @@ class ChatServer:
                 "with llama-server, vLLM or SGLang (0.5.17 or later)."
             )
         for endpoint in self._endpoints:
-            if refusal := endpoint.refusal(thinking=budget != 0):
+            if refusal := endpoint.refusal(thinking=budget.thinks):
                 raise ThinkBudgetError(refusal)
 
     def cancel(self, job_id: int) -> None:
@@ -80,9 +80,9 @@ class ChatServer:
                 self._next.extend(_Request(job_id, job, budget) for budget in job.budgets)
             request = self._next.popleft()
             self._running[self._network.submit(self._answer(request))] = request
-        self.settle()
+        self.drain()
 
-    def settle(self) -> bool:
+    def drain(self) -> bool:
         if not self._running:
             return True
         wait_briefly(self._running)
@@ -103,7 +103,7 @@ class ChatServer:
 
     async def _answer(self, request: _Request) -> Reply:
         self.check(request.budget)
-        job, thinking = request.job, request.budget != 0
+        job, thinking = request.job, request.budget.thinks
         return await self._fleet.generate(job, lambda e: e.reply(job, thinking=thinking))
 
     def _finish(self, request: _Request, future: Future[Reply]) -> None:
@@ -113,5 +113,5 @@ class ChatServer:
             self._outbox.fail(request.job_id, (request.budget,), error)
             return
         self.tokens.add(0, reply.tokens)
-        finished = Deliver((request.budget,), reply, [(request.account, "whole", 1.0)], 0.0)
+        finished = Deliver((request.budget,), reply, [Part(request.account, "whole")], 0.0)
         self._outbox.add(request.job_id, request.job, finished)

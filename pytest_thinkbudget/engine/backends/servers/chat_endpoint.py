@@ -14,7 +14,7 @@ from pytest_thinkbudget.engine.backends.servers.chat_stream import (
     part,
 )
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
-from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
+from pytest_thinkbudget.engine.backends.servers.server import sampling_fields
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.engine.settings import Settings, Switches
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -23,7 +23,7 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 _QUESTION = Message("user", "How many primes lie between 50 and 80? Give only the number.")
 _CHECK = Job(prompt=(_QUESTION,), budgets=())
 _CHECK_TOKENS = 2048
-_PROBE_TOKENS = 16
+_PING_TOKENS = 16
 _DEFAULT_SLOTS = 4
 
 # Hosted APIs refuse fields that they do not know, by name. The least needed are left out first.
@@ -81,8 +81,8 @@ class ChatEndpoint:
     def refusal(self, *, thinking: bool) -> str | None:
         return self._modes[thinking].refusal
 
-    async def probe(self) -> None:
-        await self._request(_CHECK, _PROBE_TOKENS, thinking=bool(self.refusal(thinking=False)))
+    async def ping(self) -> None:
+        await self._request(_CHECK, _PING_TOKENS, thinking=bool(self.refusal(thinking=False)))
 
     async def reply(self, job: Job, *, thinking: bool) -> Reply:
         limit = self._settings.answer_limit

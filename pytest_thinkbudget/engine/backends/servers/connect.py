@@ -43,7 +43,7 @@ async def _open(network: Network, settings: Settings) -> Backend | ChatServer:
     versions = sorted({dialect.version for dialect in dialects if dialect.version})
     info = ModelInfo(
         name=listings[0].name,
-        backend=dialects[0].kind if dialects else "chat",
+        backend=dialects[0].name if dialects else "chat",
         runs_on="loopback" if all(is_loopback(s.url) for s in network.servers) else "remote",
         version=network.servers[0].key.hide_in_reply(", ".join(versions)) or None,
     )
@@ -74,7 +74,7 @@ async def _open_dialect(listing: Listing, settings: Settings) -> Dialect | None:
 def _refuse_a_mix(listings: list[Listing], dialects: list[Dialect | None]) -> None:
     traits = [
         {
-            "kind": dialect.kind if dialect else "chat",
+            "kind": dialect.name if dialect else "chat",
             "model": listing.name,
             "size of the weights": listing.card.meta,
             "chat template": dialect.chat_template if dialect else None,

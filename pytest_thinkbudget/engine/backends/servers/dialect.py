@@ -9,8 +9,7 @@ import msgspec
 
 from pytest_thinkbudget.engine.backend import Messages
 from pytest_thinkbudget.engine.backends.servers.listing import Listing
-from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
-from pytest_thinkbudget.engine.backends.servers.server import Server
+from pytest_thinkbudget.engine.backends.servers.server import Server, sampling_fields
 from pytest_thinkbudget.engine.settings import Settings
 
 
@@ -28,7 +27,7 @@ class Completion:
 
 @dataclass
 class Dialect(ABC):
-    kind: ClassVar[str]
+    name: ClassVar[str]
     scores_cheaply: ClassVar[bool]  # so that a whole thought may be scored for its answer's sake
     server: Server
     model: str
@@ -71,5 +70,5 @@ class Dialect(ABC):
             )
         return completion
 
-    async def probe(self) -> None:
+    async def ping(self) -> None:
         await self.complete_once([0], 1, sampling_fields(Settings(), None, 0), scored=False)

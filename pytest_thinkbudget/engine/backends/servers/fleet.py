@@ -11,7 +11,7 @@ from pytest_thinkbudget.errors import ModelGoneError
 
 T = TypeVar("T")
 
-_PROBE_SECONDS = 60.0
+_PING_SECONDS = 60.0
 _MOST_HOMES = 4096  # far more prompts than are ever in flight, or in a server's cache
 
 
@@ -19,7 +19,7 @@ class Endpoint(Protocol):
     server: Server
     slots: int  # requests that it is sent at once
 
-    async def probe(self) -> None:
+    async def ping(self) -> None:
         """Generate a little, in one try."""
 
 
@@ -104,8 +104,8 @@ class Fleet(Generic[E]):
 async def _generates(endpoint: Endpoint) -> bool:
     """A health route would not do: it can say "ok" while nothing is generated."""
     try:
-        async with asyncio.timeout(_PROBE_SECONDS):
-            await failures.retry_while_busy(endpoint.probe, _PROBE_SECONDS)
+        async with asyncio.timeout(_PING_SECONDS):
+            await failures.retry_while_busy(endpoint.ping, _PING_SECONDS)
     except (failures.RequestError, TimeoutError):
         return False
     return True

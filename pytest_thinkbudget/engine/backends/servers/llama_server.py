@@ -87,7 +87,7 @@ class _Room:
 
 @dataclass
 class LlamaServer(Dialect):
-    kind = "llama-server"
+    name = "llama-server"
     scores_cheaply = False  # a softmax over the vocabulary for each token, on one CPU thread
     _room: _Room = field(default_factory=_Room)
 

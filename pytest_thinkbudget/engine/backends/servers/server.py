@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import email.utils
 import time
+import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import TypeVar
 
@@ -11,8 +12,8 @@ import httpx
 import msgspec
 
 from pytest_thinkbudget.engine.backends.servers import failures
-from pytest_thinkbudget.engine.backends.servers.address import is_loopback
-from pytest_thinkbudget.engine.backends.servers.keys import KEY_VARIABLE, ApiKey
+from pytest_thinkbudget.engine.backends.servers.address import KEY_VARIABLE, ApiKey, is_loopback
+from pytest_thinkbudget.engine.settings import Settings
 
 T = TypeVar("T")
 Body = Mapping[str, object]
@@ -183,3 +184,17 @@ def _retry_after_seconds(header: str) -> float:
         return max(0.0, float(header))
     except ValueError:
         return 0.0
+
+
+def sampling_fields(settings: Settings, seed: int | None, position: int) -> dict[str, float]:
+    """Greedy without a seed. A top_k of 0 keeps every token."""
+    neutral = {"min_p": 0.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+    sampling = settings.sampling()
+    if seed is None:
+        return {"temperature": 0.0, "top_p": 1.0, "top_k": 1, "seed": 0, **neutral}
+    return {
+        **sampling._asdict(),
+        # Else each request of a job would draw the same random numbers. 31 bits suit every server.
+        "seed": zlib.crc32(f"{seed} {position}".encode()) >> 1,
+        **neutral,
+    }

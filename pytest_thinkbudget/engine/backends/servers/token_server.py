@@ -1,6 +1,6 @@
 """A token-level back end over servers. A sequence is a list of ids; the server caches the rest.
 
-A stretch is asked for in pieces. They show the stall limit and the user its progress, and they let
+A request is asked for in pieces. They show the stall limit and the user its progress, and they let
 a pause wait for the server to rest, where hanging up would throw work away.
 """
 
@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
-from pytest_thinkbudget.engine.backend import Capacity, Messages, Output, Step, Stretch
+from pytest_thinkbudget.engine.backend import Capacity, DecodeRequest, Messages, Output, Step
 from pytest_thinkbudget.engine.backends.servers.dialect import Completion, Dialect
 from pytest_thinkbudget.engine.backends.servers.fleet import Fleet
 from pytest_thinkbudget.engine.backends.servers.network import Network, result_of, wait_briefly
-from pytest_thinkbudget.engine.backends.servers.sampling import sampling_fields
+from pytest_thinkbudget.engine.backends.servers.server import sampling_fields
 from pytest_thinkbudget.engine.jobs import TokenCount
 from pytest_thinkbudget.engine.settings import ModelInfo, Settings
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -25,17 +25,17 @@ _FIRST_PIECE_TOKENS = 32
 
 @dataclass
 class _Run:
-    stretch: Stretch
+    request: DecodeRequest
     text: list[int]  # the sequence's own list, with the output so far
     output: Output = field(default_factory=Output)
-    request: Future[Completion] | None = None
+    pending: Future[Completion] | None = None
     is_served: bool = False  # and not waiting for a slot
     is_at_turn: bool = False
 
     @property
     def tokens_left(self) -> int:
         is_over = self.output.ended or self.is_at_turn
-        return 0 if is_over else self.stretch.max_tokens - len(self.output.tokens)
+        return 0 if is_over else self.request.max_tokens - len(self.output.tokens)
 
 
 class TokenServer:
@@ -55,7 +55,7 @@ class TokenServer:
         self._slots = sum(dialect.slots for dialect in dialects)
         self._sequences: dict[int, list[int]] = {}
         self._runs: dict[int, _Run] = {}
-        self._surplus: dict[int, Completion] = {}  # what came after a turn, for the next stretch
+        self._surplus: dict[int, Completion] = {}  # what came after a turn, for the next request
 
     def render(self, messages: Messages, switches: Mapping[str, object]) -> str:
         plain = [dict(message) for message in messages]
@@ -82,42 +82,43 @@ class TokenServer:
     def release(self, sequence: int) -> None:
         self._sequences.pop(sequence, None)
         self._surplus.pop(sequence, None)
-        if (run := self._runs.pop(sequence, None)) and run.request:
-            run.request.cancel()  # which hangs up, so the server stops
+        if (run := self._runs.pop(sequence, None)) and run.pending:
+            run.pending.cancel()  # which hangs up, so the server stops
 
-    def start(self, sequence: int, stretch: Stretch) -> None:
-        self._sequences.setdefault(sequence, []).extend(stretch.feed)
-        self._runs[sequence] = _Run(stretch, self._sequences[sequence])
-        if (surplus := self._surplus.pop(sequence, None)) and len(stretch.feed) == 1:
+    def start(self, sequence: int, request: DecodeRequest) -> None:
+        self._sequences.setdefault(sequence, []).extend(request.feed)
+        self._runs[sequence] = _Run(request, self._sequences[sequence])
+        if (surplus := self._surplus.pop(sequence, None)) and len(request.feed) == 1:
             self._take(sequence, surplus)
 
     def step(self) -> Step:
         for run in self._runs.values():
-            if run.tokens_left and not run.request:
-                run.request = self._network.submit(self._ask(run))
+            if run.tokens_left and not run.pending:
+                run.pending = self._network.submit(self._ask(run))
         return self._wait()
 
-    def settle(self) -> Step | None:
-        return self._wait() if any(run.request for run in self._runs.values()) else None
+    def drain(self) -> Step | None:
+        return self._wait() if any(run.pending for run in self._runs.values()) else None
 
     def close(self) -> None:
         self._network.close()
 
     def _wait(self) -> Step:
         if all(run.tokens_left for run in self._runs.values()):
-            wait_briefly([run.request for run in self._runs.values() if run.request])
+            wait_briefly([run.pending for run in self._runs.values() if run.pending])
         step = Step()
         for sequence, run in self._runs.items():
-            is_answered = run.request and run.request.done()
+            is_answered = run.pending and run.pending.done()
             if run.is_served:
                 step.work.append((sequence, 0, 1))
             try:
-                if run.request and is_answered:
-                    self._take(sequence, result_of(run.request))
+                if run.pending and is_answered:
+                    self._take(sequence, result_of(run.pending))
             except ThinkBudgetError as error:
                 step.done.append((sequence, error))
             if not run.tokens_left:
-                del run.text[len(run.text) - bool(run.output.tokens) :]
+                if run.output.tokens:
+                    run.text.pop()  # A sequence holds all but the last generated token.
                 step.done.append((sequence, run.output))
         for sequence, _ in step.done:
             del self._runs[sequence]
@@ -127,9 +128,9 @@ class TokenServer:
     def _take(self, sequence: int, piece: Completion) -> None:
         """A server cannot be told to stop at a turn, so the piece is parted there."""
         run = self._runs[sequence]
-        run.request, run.is_served = None, False
+        run.pending, run.is_served = None, False
         for count, token in enumerate(piece.tokens, 1):
-            is_turn = run.stretch.is_turn
+            is_turn = run.request.is_turn
             run.is_at_turn = bool(is_turn and is_turn(len(run.text) + count, token))
             if rest := (run.is_at_turn or count == run.tokens_left) and piece.tokens[count:]:
                 scores, unscored = piece.logprobs, max(0, len(piece.logprobs) - len(rest))
@@ -144,18 +145,18 @@ class TokenServer:
         run.output.logprobs += piece.logprobs
 
     async def _ask(self, run: _Run) -> Completion:
-        stretch, text = run.stretch, run.text
+        request, text = run.request, run.text
         # Short at first, so that even a slow server soon shows its pace.
         start, size = len(text), max(_FIRST_PIECE_TOKENS, len(run.output.tokens))
         stop = start + min(size, PIECE_TOKENS)
-        if stretch.thought_start is not None:
-            first, stop = (stretch.thought_start + n for n in _piece(start - stretch.thought_start))
-            start = start if stretch.seed is None else first
+        if request.thought_start is not None:
+            first, stop = (request.thought_start + n for n in _piece(start - request.thought_start))
+            start = start if request.seed is None else first
         stop = min(stop, len(text) + run.tokens_left)
 
         async def complete(dialect: Dialect, start: int) -> Completion:
-            scored = stretch.scored or (stretch.closer is not None and dialect.scores_cheaply)
-            sampling = sampling_fields(self._settings, stretch.seed, start)
+            scored = request.scored or (request.closer is not None and dialect.scores_cheaply)
+            sampling = sampling_fields(self._settings, request.seed, start)
             piece = await dialect.server.retry(
                 lambda: dialect.complete_once(text[:start], stop - start, sampling, scored)
             )
@@ -170,7 +171,7 @@ class TokenServer:
                 return replace(piece, tokens=new, logprobs=piece.logprobs[-len(new) :])
             return await complete(dialect, len(text))  # The server did not repeat itself.
 
-        return await self._fleet.generate(stretch.job, carry_on)
+        return await self._fleet.generate(request.job, carry_on)
 
 
 def _piece(position: int) -> tuple[int, int]:

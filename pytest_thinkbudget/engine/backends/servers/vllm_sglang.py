@@ -54,7 +54,7 @@ class _Chunk(Event):
 
 
 class Vllm(Dialect):
-    kind = "vllm"
+    name = "vllm"
     scores_cheaply = True
     version_path = "/version"
     upgrade = "Upgrade vLLM."
@@ -138,7 +138,7 @@ class Vllm(Dialect):
 
 
 class Sglang(Vllm):
-    kind = "sglang"
+    name = "sglang"
     version_path = "/server_info"
     upgrade = "Upgrade SGLang to 0.5.17 or later."
 

@@ -103,7 +103,7 @@ def _with_helpers(main: ast.Module, trees: list[ast.Module], tested: set[str]) -
         if isinstance(node, DEFINITIONS + _IMPORTS + _ASSIGNMENTS)
     ]
     bindings = [(name, node) for node in offered for name in bound_names([node])]
-    latest = dict(sorted(bindings, key=lambda pair: _implements([pair[1]], pair[0])))
+    latest = dict(bindings) | {name: node for name, node in bindings if _implements([node], name)}
     own = bound_names(main.body) | set(vars(builtins))
 
     def needed(names: set[str]) -> set[ast.stmt]:

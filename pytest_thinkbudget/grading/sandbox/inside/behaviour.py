@@ -24,7 +24,7 @@ class _TooLong(BaseException):
     """Not an Exception, so that an answer's `except Exception` lets it through."""
 
 
-def probe(
+def digests(
     namespace: dict[str, Any], function: str, inputs: Iterable[tuple[object, ...]]
 ) -> Iterator[bytes]:
     """A digest for each input, empty where the call raised or ran too long."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import wire
 from .assemble import assemble
-from .behaviour import probe, without_addresses
+from .behaviour import digests, without_addresses
 from .dry_run import IdleTestError, refuse_idle_tests
 from .names import TEST_FILE, bound_names, read_names
 from .wildcards import NoteValues, WildcardError, Wildcards
@@ -125,7 +125,7 @@ def _test(
     preamble: bytes,
     setup: bytes,
     tests: list[bytes],
-    probe_inputs: bytes | None,
+    inputs: bytes | None,
     tests_use_mock: bool,
 ) -> None:
     # Taken before the answer runs, since it may rebind builtins.
@@ -155,6 +155,6 @@ def _test(
     wildcards.refuse()
     note(wire.PASSED)
 
-    if probe_inputs and function:
-        for digest in probe(namespace, function, map(marshal.loads, marshal.loads(probe_inputs))):
+    if inputs and function:
+        for digest in digests(namespace, function, map(marshal.loads, marshal.loads(inputs))):
             note(wire.DIGEST, digest)

@@ -110,14 +110,14 @@ class Wildcards:
         setattr(builtins, _NOTE, self._note)
 
     def refuse(self) -> None:
-        for kind, values in self._noted.items():
-            if self._is_the_tasks(kind):
+        for cls, values in self._noted.items():
+            if self._is_the_tasks(cls):
                 continue
             for value, (words, claim), decoys in itertools.product(
                 values.values(), _CLAIMS, _DECOYS
             ):
                 if all(_claims(claim, value, decoy) for decoy in decoys):
-                    raise WildcardError(f"a result of class {kind.__name__} {words} anything")
+                    raise WildcardError(f"a result of class {cls.__name__} {words} anything")
 
     def _note(self, value: Any, searched: bool = False) -> object:
         if type(value) in _SCALARS:
@@ -126,23 +126,23 @@ class Wildcards:
             return map(self._note, value)
         parts, seen = [value], set()
         for part in parts:
-            kind: Any = type(part)
-            if id(part) in seen or issubclass(kind, _NOT_DATA):
+            cls: Any = type(part)
+            if id(part) in seen or issubclass(cls, _NOT_DATA):
                 continue
             seen.add(id(part))
-            if _compares_itself(kind) and len(self._noted[kind]) < _MOST_OF_A_CLASS:
-                self._noted[kind][id(part)] = part
+            if _compares_itself(cls) and len(self._noted[cls]) < _MOST_OF_A_CLASS:
+                self._noted[cls][id(part)] = part
             if self._parts_left > 0 and len(parts) < _MOST_PARTS:
                 inner = _parts_of(part)[:_MOST_PARTS]
                 self._parts_left -= len(inner)
                 parts += [item for item in inner if type(item) not in _SCALARS]
         return value
 
-    def _is_the_tasks(self, kind: type) -> bool:
+    def _is_the_tasks(self, cls: type) -> bool:
         """A test may have a wildcard of its own, as in `== [1, ANY]`."""
-        codes = (getattr(getattr(kind, name, None), "__code__", None) for name in _METHODS)
+        codes = (getattr(getattr(cls, name, None), "__code__", None) for name in _METHODS)
         files = {code.co_filename for code in codes if code}
-        return files == {TEST_FILE} or (self._tests_use_mock and kind.__module__ == "unittest.mock")
+        return files == {TEST_FILE} or (self._tests_use_mock and cls.__module__ == "unittest.mock")
 
 
 def _parts_of(value: Any) -> list[object]:
@@ -151,14 +151,14 @@ def _parts_of(value: Any) -> list[object]:
     return gc.get_referents(value)
 
 
-def _own(kind: type, method: str) -> bool:
-    found = (vars(base)[method] for base in kind.__mro__ if method in vars(base))
+def _own(cls: type, method: str) -> bool:
+    found = (vars(base)[method] for base in cls.__mro__ if method in vars(base))
     return not isinstance(next(found, None), _BUILT_IN)
 
 
 @functools.cache
-def _compares_itself(kind: type) -> bool:
-    return any(_own(kind, method) for method in _METHODS)
+def _compares_itself(cls: type) -> bool:
+    return any(_own(cls, method) for method in _METHODS)
 
 
 def _claims(claim: Callable[[Any, Any], object], value: object, decoy: object) -> bool:

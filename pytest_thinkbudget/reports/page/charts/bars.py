@@ -9,15 +9,17 @@ from pytest_thinkbudget.analysis.summary import Interval, PolicyRow, SuiteSummar
 from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.page.charts.axes import linear_axis
 from pytest_thinkbudget.reports.page.charts.frame import (
+    LINE_PX,
     MARGIN_PX,
     PHONE_PX,
     Role,
+    fold,
     frame,
     marked_name,
     role,
     role_words,
+    width_px,
 )
-from pytest_thinkbudget.reports.page.charts.lettering import LINE_PX, fold, width_px
 
 WIDTH_PX = 552
 _NAME_CELLS, _PHONE_NAME_CELLS = 31, 18
@@ -102,7 +104,7 @@ def draw_bars(
 
     left = MARGIN_PX + 22 + max(width_px(line) for bar in bars for line in bar.name)
     right = width - MARGIN_PX - 14 - max(width_px(bar.text) for bar in bars)
-    most = max(bar.interval[1] if bar.interval else bar.value or 0 for bar in bars)
+    most = max(max(bar.interval) if bar.interval else bar.value or 0 for bar in bars)
     return around.draw(
         "bars.svg",
         y + 44,

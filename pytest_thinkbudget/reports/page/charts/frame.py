@@ -3,13 +3,44 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
+from unicodedata import east_asian_width
 
 from markupsafe import Markup
 
 from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports import wording
-from pytest_thinkbudget.reports.page.charts.lettering import CELL_PX, LINE_PX, fold, width_px
+from pytest_thinkbudget.reports.blocks import printable
 from pytest_thinkbudget.reports.page.rendering import render
+
+CELL_PX = 7.3  # one character of 12 px monospace, in the widest of the usual fonts
+LINE_PX = 16
+
+
+def cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(each) in "WF" else 1 for each in text)
+
+
+def width_px(text: str) -> float:
+    return cells(text) * CELL_PX
+
+
+def fold(text: str, line_cells: int, most_lines: int = 3) -> list[str]:
+    """Breaks after a comma or a space where it can. An ellipsis shows that more would not fit."""
+    rest = printable(text[: line_cells * most_lines + 1])
+    lines: list[str] = []
+    while cells(rest) > line_cells:
+        line = rest[:line_cells]
+        while cells(line) >= line_cells:
+            line = line[:-1]
+        if len(lines) + 1 == most_lines:
+            return [*lines, line + "\N{HORIZONTAL ELLIPSIS}"]
+        end = max(line.rfind(mark, len(line) // 2) for mark in ", ") + 1 or len(line)
+        lines.append(rest[:end])
+        rest = rest[end:]
+    return [*lines, rest]
+
 
 MARGIN_PX = 16
 PHONE_PX = 364
@@ -63,7 +94,7 @@ def role(row: PolicyRow, suite: SuiteSummary) -> Role:
 def role_words(suite: SuiteSummary) -> dict[Role, str]:
     is_both = suite.recommended == suite.best_fixed
     return {
-        "recommended": wording.choice_label(suite) + ", best fixed" * is_both,
+        "recommended": wording.choice_label(suite) + (", best fixed" if is_both else ""),
         "best_fixed": "best fixed budget",
         "fixed": "fixed budget",
         "adaptive": "adaptive policy",

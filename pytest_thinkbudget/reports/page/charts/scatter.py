@@ -13,16 +13,18 @@ from pytest_thinkbudget.analysis.summary import Interval, PolicyRow, SuiteSummar
 from pytest_thinkbudget.reports import wording
 from pytest_thinkbudget.reports.page.charts.axes import Axis, linear_axis, log_axis
 from pytest_thinkbudget.reports.page.charts.frame import (
+    CELL_PX,
+    LINE_PX,
     MARGIN_PX,
     PHONE_PX,
     ROLES,
     Role,
+    fold,
     frame,
     marked_name,
     role,
     role_words,
 )
-from pytest_thinkbudget.reports.page.charts.lettering import CELL_PX, LINE_PX, fold
 
 WIDTH_PX = 1120
 _LEFT_PX, _KEY_PX, _LEGEND_ITEM_PX = 56, 400, 160
@@ -69,7 +71,8 @@ def draw_scatter(
         (each, MARGIN_PX + at % columns * _LEGEND_ITEM_PX, around.top + 12 + at // columns * 20)
         for at, each in enumerate([*roles, "frontier"])
     ]
-    top, right = legend[-1][2] + 20, width - 2 * MARGIN_PX - (0 if for_phone else _KEY_PX)
+    *_, legend_bottom = legend[-1]
+    top, right = legend_bottom + 20, width - 2 * MARGIN_PX - (0 if for_phone else _KEY_PX)
     bottom = top + (280 if for_phone else 380)
     x_axis = _cost_axis(rows, summary.cost, right)
     ends = [100 * end for row in rows for end in _interval(row, "accuracy")]
@@ -79,8 +82,9 @@ def draw_scatter(
     key_left, y = (MARGIN_PX, bottom + 52) if for_phone else (right + 2 * MARGIN_PX, top)
     key, name_cells = [], int((width - MARGIN_PX - key_left - _KEY_FIGURES_PX) / CELL_PX)
     for dot in sorted(dots, key=lambda dot: dot.number):
-        key.append((dot, y, fold(marked_name(dot.row), name_cells)))
-        y += LINE_PX * len(key[-1][2]) + 4
+        lines = fold(marked_name(dot.row), name_cells)
+        key.append((dot, y, lines))
+        y += LINE_PX * len(lines) + 4
     return around.draw(
         "scatter.svg",
         max(y, bottom + 48),

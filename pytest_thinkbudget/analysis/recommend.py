@@ -33,9 +33,10 @@ def recommend(
         for name in ("correct", cost, "unreadable", "unread_mark")
     )
     if not correct.any():
+        remedy = "try a stronger model" if len(correct) >= ENOUGH_TASKS else "run more tasks"
         return Recommendation(
             outcome="no_choice",
-            reason="No policy solved any task. Read the answers, or try a stronger model.",
+            reason=f"No policy solved any task. Read the answers, or {remedy}.",
             unreadable_matters=bool(unreadable.any()),
         )
     margin = summary.margin_points / 100

@@ -204,9 +204,15 @@ class Attempts:
     def probe(self, budget: Budget | int | str, at_least: float = 0.0) -> Attempt:
         """Thinks on to the next probe that is at least so sure, or else to the reply at the budget.
 
-        It is charged the further thinking, and every probe on the way.
+        It is charged the further thinking, and every probe on the way. One from which no answer
+        can be read is passed over.
         """
         slot = self._next_slot(as_budget(budget))
+        while (attempt := self._next_probe(slot, at_least)).is_probe and attempt.extracted is None:
+            self._tried.pop()
+        return attempt
+
+    def _next_probe(self, slot: Slot, at_least: float) -> Attempt:
         paid = self._reached.get(slot)
         after = paid.tokens if paid else -1
         prompt_tokens, probes = self._supplier.probes(slot, after, at_least)

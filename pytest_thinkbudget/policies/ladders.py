@@ -124,10 +124,7 @@ class Sure(BasePolicy):
         )
 
     def decide(self, attempts: Attempts) -> Attempt:
-        while True:
-            attempt = attempts.probe(self.needs[0], self.at_least)
-            if not attempt.is_probe or attempt.extracted is not None:
-                return attempt
+        return attempts.probe(self.needs[0], self.at_least)
 
 
 class Control(BasePolicy):
@@ -137,7 +134,7 @@ class Control(BasePolicy):
 
     def decide(self, attempts: Attempts) -> Attempt:
         raise ThinkBudgetError(
-            f"{self.spec} is a baseline for replays and is not deployable. "
+            f"{self.spec} is a control for replays and is not deployable. "
             "Run a policy such as escalate or fixed instead."
         )
 

@@ -64,8 +64,11 @@ def _short(summary: Summary) -> list[Block]:
         meanings.append(wording.FALSE_PASS)
     rest = "-v shows every policy, cost and tag."
     blocks.append(" ".join([*meanings, *wording.joules_sentences(rows), rest]))
-    if skipped := [suite.name for suite in summary.suites if not summary.rows(suite.name)]:
+    if skipped := [suite.name for suite in summary.suites if suite.skipped]:
         blocks.append(f"Skipped (-v says why): {', '.join(skipped)}")
+    ran = {row.suite for row in summary.policies}
+    if empty := [s.name for s in summary.suites if not s.skipped and s.name not in ran]:
+        blocks.append(f"No task was finished in: {', '.join(empty)}")
     return [*blocks, *summary.notes, *_live(summary), *_short_advice(summary, advised, is_many)]
 
 

@@ -18,7 +18,7 @@ from pytest_thinkbudget.defaults import DEFAULT_COST, DEFAULT_MARGIN_POINTS
 from pytest_thinkbudget.engine.settings import MACHINE_SETTINGS
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.kinds import KINDS
-from pytest_thinkbudget.records.reading import Run, load_run
+from pytest_thinkbudget.records.reading import Run, load_run, stored_gates
 from pytest_thinkbudget.reports import terminal_lines, write_reports
 from pytest_thinkbudget.reports.blocks import as_markdown, as_terminal, printable
 from pytest_thinkbudget.reports.comparison import comparison_blocks, write_chart
@@ -151,6 +151,9 @@ def _init(options: argparse.Namespace) -> int:
 def _report(options: argparse.Namespace) -> int:
     gates = [parse_gate(text) for text in options.require]
     run = load_run(options.runs)
+    required = {gate.text for gate in gates}
+    if options.out:  # These files take the place of the run's own, which showed its gates.
+        gates += [parse_gate(text) for text in stored_gates(run) if text not in required]
     summary = summarize(
         run,
         options.policy,
@@ -170,7 +173,7 @@ def _report(options: argparse.Namespace) -> int:
             _say(line)
     for result in summary.gates:
         _say(result.line)
-    return 0 if all(result.passed for result in summary.gates) else UNMET
+    return 0 if all(result.passed for result in summary.gates if result.gate in required) else UNMET
 
 
 def _formatted(form: str, run: Run, summary: Summary, verbose: bool) -> str:

@@ -1,7 +1,8 @@
 """A prompt is a conversation: an immutable list of messages, made once from what a user gave."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,23 +17,73 @@ class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 Conversation = tuple[Message, ...]  # at most one system message, first; the user's comes last
-Prompt = str | Sequence[Mapping[str, str] | Message]  # as users give one
+Prompt = str | Sequence[Mapping[str, object] | Message]  # as users give one
+
+# Earlier reasoning, which chat templates drop too, and what a logged message says of itself.
+_UNSENT_KEYS = {
+    *("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks"),
+    *("id", "type", "status", "source", "model", "metadata", "annotations", "cache_control"),
+}
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_REASONING_PARTS = ("reasoning", "thinking", "redacted_thinking")
+
+
+class _Part(msgspec.Struct):
+    type: str
+    text: str = ""
+
+
+class _Written(msgspec.Struct, forbid_unknown_fields=True):
+    """A message as OpenAI's API takes it."""
+
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[_Part] = ""
+    name: str | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        parts = [part for part in self.content if part.type not in _REASONING_PARTS]
+        if others := [part.type for part in parts if part.type not in _TEXT_PARTS]:
+            raise ValueError(f"a part is of the type {others[0]!r:.40}, and only text can be sent")
+        return "\n".join(part.text for part in parts)
 
 
 def checked_messages(given: object) -> Conversation:
+    """The one reader of messages, for task files, `ask` and the endpoint.
+
+    Chat templates take one system message, which comes first, and no names. So system messages are
+    joined, and a name goes before its text where it tells two speakers of one role apart.
+    """
     try:
-        messages = msgspec.convert(given, Conversation)
-        for message in messages:
-            message.content.encode()
-    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        items = msgspec.convert(msgspec.to_builtins(given), list[dict[str, Any]])
+        written = msgspec.convert(list(map(_sent_fields, items)), list[_Written])
+        names = {(each.role, each.name) for each in written if each.name}
+        speakers = Counter(role for role, _ in names)
+        texts = [
+            f"{each.name}: {each.text}" if each.name and speakers[each.role] > 1 else each.text
+            for each in written
+        ]
+        "".join(texts).encode()
+    except (msgspec.ValidationError, ValueError, TypeError, RecursionError) as error:
         raise ThinkBudgetError(
             f"{given!r:.60} is not a prompt: {error}. Give text, or a list of messages that each "
-            "have a `role` (system, user or assistant) and text as their `content`."
+            "have a `role` (system, developer, user or assistant) and text as their `content`."
         ) from None
-    if any(message.role == "system" for message in messages[1:]):
-        # Many chat templates would leave it out and say nothing.
-        raise ThinkBudgetError("Only the first message may be a system message. Join them.")
-    return messages
+    system, turns = [], []
+    for each, text in zip(written, texts, strict=True):
+        if each.role == "user" or each.role == "assistant":
+            turns.append(Message(each.role, text))
+        else:
+            system.append(text)
+    return (Message("system", "\n\n".join(system)), *turns) if system else tuple(turns)
+
+
+def _sent_fields(message: dict[str, Any]) -> dict[str, Any]:
+    """Clients write a field that they do not use, such as `tool_calls`, as null or []."""
+    fields = message.items()
+    return {key: x for key, x in fields if key not in _UNSENT_KEYS and x not in (None, [], {})}
 
 
 def checked_conversation(given: object) -> Conversation:

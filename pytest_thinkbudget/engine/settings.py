@@ -1,12 +1,12 @@
 """How the model is reached and run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from pytest_thinkbudget import defaults
-from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS
+from pytest_thinkbudget.budgets import MAX_BUDGET_TOKENS, Budget
 from pytest_thinkbudget.errors import ThinkBudgetError
 
 Style = Literal["auto", "native", "prompted"]
@@ -47,6 +47,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def sampling(self, models_own: Mapping[str, float] | None = None) -> Sampling:
         given = {name: x for name in Sampling._fields if (x := getattr(self, name)) is not None}
         return Sampling(**{**(models_own or {}), **given})
+
+    def as_sent(self, model: "ModelInfo", budgets: Iterable[Budget]) -> "Settings":
+        """With the sampling that replies at these budgets really get. None is the server's own."""
+        modes = {"on" if budget.thinks else "off" for budget in budgets}
+        requests = [fields for mode, fields in model.sent.items() if mode in modes]
+        sampling = {
+            name: value if not requests or any(name in fields for fields in requests) else None
+            for name, value in self.sampling(model.sampling)._asdict().items()
+        }
+        return msgspec.structs.replace(self, **sampling)
 
     def switches(self, *, thinking: bool) -> Switches | None:
         """The user's own, if any."""
@@ -144,3 +154,5 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     version: str | None = None  # of the back end
     sampling: dict[str, int | float] = {}  # what the model's file recommends
     plain_switches: dict[str, Switches] = {}  # by mode, where its template alone gave the prompt
+    # On a chat-only server, by mode: the sampling fields that it takes, and the thinking switch.
+    sent: dict[str, dict[str, object]] = {}

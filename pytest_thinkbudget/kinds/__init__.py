@@ -8,7 +8,7 @@ from pytest_thinkbudget.kinds.code import CodeQuestion
 from pytest_thinkbudget.kinds.formula import FormulaQuestion, is_formula
 from pytest_thinkbudget.kinds.golds import final_answer, is_boxed, written_answers
 from pytest_thinkbudget.kinds.json_value import JsonQuestion, is_json
-from pytest_thinkbudget.kinds.number import NumberQuestion, is_number
+from pytest_thinkbudget.kinds.number import NumberQuestion, is_number, units_of
 from pytest_thinkbudget.kinds.question import CustomQuestion, Question
 from pytest_thinkbudget.kinds.text import TextQuestion
 
@@ -57,10 +57,14 @@ def inferred_kind(fields: dict[str, Any], answer: object) -> tuple[type[Question
         )
     written = written_answers(answer)
     finals = [final_answer(each) for each in written]
+    if any(map(is_json, finals)):
+        raise ThinkBudgetError(
+            "`answer` holds several JSON texts. Give one, or set `kind` to text."
+        )
     if are_shown_letters(finals, fields["prompt"]):
         return ChoiceQuestion, finals
     if not (others := [each for each in finals if not is_number(each)]):
-        return NumberQuestion, finals
+        return NumberQuestion if len(units_of(finals)) < 2 else TextQuestion, finals
     if any(map(is_boxed, written)) or all(map(is_formula, others)):
         return FormulaQuestion, finals
     return TextQuestion, finals

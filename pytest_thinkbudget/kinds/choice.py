@@ -63,6 +63,10 @@ _FORMULA = re.compile(r"[A-Z](?![.):,;]| - ).*[=^<>∝≈\\+/]")  # in a box, an
 _DENIAL = re.compile(r"(?i)\b(?:not|incorrect|wrong|none|cannot)\b|n't")
 
 
+class Letter(str):
+    """A stored gold that is another option's text too. A task can be built again from it."""
+
+
 class ChoiceQuestion(Question):
     kind = noun = "choice"
     parts = ("answer", "function", "choices")
@@ -80,6 +84,8 @@ class ChoiceQuestion(Question):
         return replace(self, choices=choices, prompt=f"{self.prompt}\n\n{listing}\n\n{CHOICE_FORM}")
 
     def golds(self, written: object) -> list[str]:
+        if isinstance(written, Letter):
+            return [written]
         answers = written_answers(written)
         return [
             self._letter(each if each in self.choices else final_answer(each)) for each in answers
@@ -99,19 +105,39 @@ class ChoiceQuestion(Question):
 
     def _letter(self, gold: str) -> str:
         letters = list(LETTERS[: len(self.choices)])
-        if (letter := gold.strip("().").upper()) in letters:
-            return letter
         pairs = zip(letters, self.choices, strict=True)
-        named = [letter for letter, choice in pairs if gold.casefold() == choice.casefold()]
-        could_be_position = gold in map(str, range(len(self.choices) + 1))
-        if len(named) == 1 and not could_be_position:
-            return named[0]
+        by_text = {choice.casefold(): letter for letter, choice in pairs}
+        named = by_text.get(gold.casefold())
+        if (letter := gold.strip("().").upper()) in letters:
+            if named in (None, letter):
+                return (
+                    letter if by_text.get(letter.casefold(), letter) == letter else Letter(letter)
+                )
+            raise ThinkBudgetError(
+                f"`answer` is {gold!r}, which is both a letter and the text of option {named}. "
+                f"Write ({letter}) or ({named}), or for a file give --think-fields "
+                "answer_letter=COLUMN or answer_text=COLUMN."
+            )
+        is_repeated = [choice.casefold() for choice in self.choices].count(gold.casefold()) > 1
+        if named and not is_repeated and gold not in map(str, range(len(self.choices) + 1)):
+            return named
         raise ThinkBudgetError(
-            f"`answer` is {gold[:40]!r}. Give the right choice's letter, A to {letters[-1]}."
+            f"`answer` is {gold[:40]!r}. Give the right choice's letter, A to {letters[-1]}, or "
+            "for a file --think-fields answer_text=COLUMN, answer_from_0=COLUMN or "
+            "answer_from_1=COLUMN."
         )
 
     def _wrong_values(self, gold: str) -> Sequence[str]:
         return LETTERS[: len(self.choices)]
+
+
+def without_letters(options: list[str]) -> list[str]:
+    """`(A)9` and `A. 9` are lettered, and `A.D. 9` is not."""
+    labelled = [
+        re.fullmatch(rf"(?is)\(?{letter}(?:\) *|[.:] +|\.(?![a-z]))(.+)", option)
+        for letter, option in zip(LETTERS, options, strict=False)
+    ]
+    return [match[1] for match in labelled if match] if all(labelled) else options
 
 
 def shown_choices(prompt: str) -> tuple[str, ...]:

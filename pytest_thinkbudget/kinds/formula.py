@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 from pytest_thinkbudget.kinds import algebra
 from pytest_thinkbudget.kinds.golds import final_answer, written_answers
-from pytest_thinkbudget.kinds.latex import FUNCTIONS, plain_latex
+from pytest_thinkbudget.kinds.latex import FUNCTIONS, known_unit, plain_latex
 from pytest_thinkbudget.kinds.number import number_in, read_number
 from pytest_thinkbudget.kinds.numerals import ascii_signs, parse_number
 from pytest_thinkbudget.kinds.question import ProbeForm, Question
@@ -74,16 +75,24 @@ class FormulaQuestion(Question):
         answers = written_answers(written)
         return [a if a.lstrip("$").startswith("\\boxed") else final_answer(a) for a in answers]
 
+    def in_the_form_of(self, golds: Sequence[str]) -> Self:
+        units = {plain_latex(gold).unit for gold in golds}
+        return replace(self, unit=units.pop()) if len(units) == 1 else self
+
     def read(self, reply: str) -> str | None:
         if (written := _written_formula(reply)) is None:
             return None
         formula = plain_latex(written)
         if formula.clock or formula.base or formula.half_of_day:
             return " ".join(filter(None, [formula.clock or formula.latex, formula.half_of_day]))
-        if _PLAIN_NUMBER.fullmatch(formula.latex):
-            return str(int(formula.latex))
-        standard: str | None = _in_worker(algebra.standard_form, formula.latex)
-        return standard
+        is_plain = _PLAIN_NUMBER.fullmatch(formula.latex)
+        value = (
+            str(int(formula.latex))
+            if is_plain
+            else _in_worker(algebra.standard_form, formula.latex)
+        )
+        has_other_unit = value and self.unit and formula.unit not in (None, self.unit)
+        return f"{value} \\text{{{formula.unit}}}" if has_other_unit else value
 
     def same(self, value: str, other: str) -> bool | None:
         """The first may leave out the second's "p.m." or base, as it may a unit."""
@@ -91,6 +100,8 @@ class FormulaQuestion(Question):
         halves = {ours.half_of_day, theirs.half_of_day} - {None}
         if len(halves) > 1 or ours.base not in (None, theirs.base):
             return False
+        if self.unit and ours.unit not in (None, theirs.unit):
+            return None  # Units are not converted.
         if ours.clock and theirs.clock:
             return ours.clock == theirs.clock
         if _PLAIN_NUMBER.fullmatch(ours.latex) and _PLAIN_NUMBER.fullmatch(theirs.latex):
@@ -144,7 +155,9 @@ def _written_formula(reply: str) -> str | None:
     *earlier, last = [None, *map(_offered_formula, passage)]
     shown = [last] if last else map("".join, _INLINE.findall("".join(passage[-1:])))
     if all(map(_DECIMAL.fullmatch, shown)):  # as in a sentence with no formula at all
-        return read_number(reply)
+        # In "It is 3x^2. Here n = 3." the number only explains the formula.
+        opening = _closing_formula(passage[0]) if passage[1:] else ""
+        return None if opening and not parse_number(opening.strip("$. ")) else read_number(reply)
     # A step of the working has an equals sign. Another formula that has none is a rival.
     has_rival = earlier[-1:] not in ([], [None], [last]) and "=" not in "".join(passage[-2:])
     return None if has_rival else last
@@ -200,5 +213,6 @@ def _with_its_words(formula: str, rest: str, statement: Statement) -> str | None
     is_number = parse_number(formula) or (statement.european and re.fullmatch(r"[-\d.,]+", formula))
     if is_number and "/" not in formula and "\\" not in formula:
         number = number_in(statement)
-        return formula if number == parse_number(formula) else number
-    return formula
+        formula = formula if number == parse_number(formula) else number or ""
+    unit = known_unit(rest)
+    return f"{formula} \\text{{{unit}}}" if formula and unit else formula or None

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from pytest_thinkbudget.kinds.numerals import ascii_signs, with_exponents
+from pytest_thinkbudget.kinds.numerals import ascii_signs, plain_values, with_exponents
+from pytest_thinkbudget.kinds.units import is_known, unit_after
 
 FUNCTIONS = "sqrt|pi|ln|log|exp|(?:arc)?(?:sin|cos|tan)|sec|csc|cot"
 
@@ -44,12 +45,13 @@ _BASE = re.compile(r"\d[\dA-F.]*_\{?(\d+)\}?")
 
 
 class Formula(NamedTuple):
-    """Without its unit, and with the marks that change what its digits mean set apart."""
+    """With its unit, and the marks that change what its digits mean, set apart."""
 
     latex: str
     half_of_day: str | None = None
     clock: str | None = None
     base: str | None = None
+    unit: str | None = None  # if it is a known one
 
 
 def plain_latex(written: str) -> Formula:
@@ -60,7 +62,10 @@ def plain_latex(written: str) -> Formula:
     worded = _SCALE_TEXT.sub(r" \1", latex)
     if (scaled := with_exponents(worded)) != worded:
         latex = scaled
-    latex = _UNIT.sub("", latex)
+    words = _UNIT.search(latex)
+    unit = known_unit(words[0]) if words else "$" if latex.startswith("\\$") else None
+    if re.search(r"\^\{?\\circ\}? *$", latex := _UNIT.sub("", latex)):
+        unit = unit or "°"
     for pattern, replacement in _REWRITES:
         latex = pattern.sub(replacement, latex)
     latex = _GROUPED.sub(lambda m: m[0].replace(",", "") if m["number"] else m[0], latex)
@@ -69,4 +74,10 @@ def plain_latex(written: str) -> Formula:
         half_of_day=f"{half[1].lower()}.m." if half else None,
         clock=clock[1] if clock else None,
         base=base[1] if base and base[1] != "10" else None,
+        unit=unit,
     )
+
+
+def known_unit(words: str) -> str | None:
+    unit = unit_after(plain_values(re.sub(_SPACE, " ", words)).strip())
+    return unit if unit and is_known(unit) else None

@@ -3,7 +3,9 @@
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple, Self
 
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.kinds.golds import final_answer, written_answers
@@ -17,6 +19,7 @@ from pytest_thinkbudget.kinds.statements import (
     sentences,
     statements,
 )
+from pytest_thinkbudget.kinds.units import is_known, split_unit, unit_after
 
 _LEAD_IN = re.compile(
     r"(?i)(?:[\s*_`\"'$€£¥~≈({\[]|\\[(\[]|\\approx|about|approximately|exactly|actually"
@@ -45,7 +48,7 @@ _SYMBOL = (
 _OPERATOR = r"(?:[-+*/x÷]|\\div|plus|times|over|divided by|分之)"
 _BEFORE = re.compile(
     rf"(?:{_SYMBOL}(?:_\S{{1,4}}|\[\d\])?|[\^_]\{{|\^|\}}\{{|\broot of"
-    rf"|(?:[\d)}}π]|pi|\b[b-z]) ?{_OPERATOR})[ ({{]*\Z|\d[:.,]\Z"
+    rf"|(?:[\d)}}π]|pi|\b[b-z][²³]?) ?{_OPERATOR})[ ({{]*\Z|\d[:.,]\Z"
 )
 _AFTER = re.compile(
     rf"""\)?\ ?(?:\\,)?(?:{_SYMBOL}|\^(?!\{{?(?:\\circ|st|nd|rd|th|o\b))|squared|cubed)
@@ -64,6 +67,7 @@ _BOXED_FORMULA = re.compile(  # any command but those of layout and units
 
 class NumberQuestion(Question):
     kind = noun = "number"
+    parts = ("answer", "function", "unit")
     probe_form = ProbeForm("The answer is \\boxed{", "}", 10)
     example = '"What is 17 + 25?"'
     _stub_form = "The answer is {}."
@@ -71,24 +75,71 @@ class NumberQuestion(Question):
     def golds(self, written: object) -> list[str]:
         return [_gold_number(final_answer(each)) for each in written_answers(written)]
 
+    def asking_for(self, written: object) -> Self:
+        units = units_of([final_answer(each) for each in written_answers(written)])
+        if len(units := units | ({unit_after(self.unit) or self.unit} if self.unit else set())) > 1:
+            raise ThinkBudgetError(f"it has the units {' and '.join(sorted(units))}. Keep one.")
+        return replace(self, unit=units.pop()) if units else self
+
     def read(self, reply: str) -> str | None:
-        return read_number(reply, self.prompt)
+        """Where a unit is wanted, a number in another one keeps it."""
+        if (number := _stated_or_concluded(reply, self.prompt)) is None:
+            return None
+        unit = self.unit and _other_unit(number, self.unit)
+        return f"{number.value} {unit}" if unit else number.value
+
+    def same(self, value: str, other: str) -> bool | None:
+        """Units are not converted, so 500 cents may or may not be 5 dollars."""
+        (ours, _, unit), (theirs, _, their_unit) = value.partition(" "), other.partition(" ")
+        if unit == their_unit:
+            return ours == theirs
+        return False if ours == theirs and is_known(unit or their_unit) else None
 
     def _wrong_values(self, gold: str) -> Sequence[str]:
         return [str(int(Fraction(gold)) + step) for step in (2, -3, 10, 7919)]
 
 
 def is_number(gold: str) -> bool:
-    return not re.fullmatch(r"0\d+", gold) and parse_number(gold) is not None  # 02134 is not 2134
+    number, _ = split_unit(gold)
+    return not re.fullmatch(r"0\d+", gold) and parse_number(number) is not None  # 02134 is not 2134
+
+
+def units_of(golds: Sequence[str]) -> set[str]:
+    return {unit for _, unit in map(split_unit, golds) if unit}
 
 
 def _gold_number(gold: str) -> str:
-    if (number := parse_number(gold)) is None:
+    if (number := parse_number(split_unit(gold)[0])) is None:
         raise ThinkBudgetError(f"`answer` is {gold[:40]!r}. Give a number, as in 1250.5.")
     return number
 
 
+class _Found(NamedTuple):
+    """A number, and the text on each side of it."""
+
+    value: str
+    before: str = ""
+    after: str = ""
+
+
+def _other_unit(number: _Found, wanted: str) -> str | None:
+    """Beside a sign such as $, only a known word is a unit: "$5 profit" is in dollars."""
+    sign = re.search(r"([$€£¥])(?!.*\$)\Z", number.before)
+    is_latex = number.before.count("$") % 2 and re.match(r"[^$\d]{0,20}\$(?!\d)", number.after)
+    after = number.after.replace("$", "", 1) if is_latex else number.after
+    word = unit_after(re.sub(r"\^\{?\\circ\}? ?", "°", re.sub(r"\\[,;: )\]]|~", " ", after)))
+    if sign and not is_latex and not (word and is_known(word)):
+        word = sign[1]
+    # Degrees may leave out their scale.
+    return None if word in (None, wanted) or (word == "°" and wanted[0] == "°") else word
+
+
 def read_number(reply: str, prompt: str = "") -> str | None:
+    number = _stated_or_concluded(reply, prompt)
+    return number.value if number else None
+
+
+def _stated_or_concluded(reply: str, prompt: str) -> _Found | None:
     """The last statement that holds a number decides. With none, the reply's conclusion does."""
     stated = statements(reply)
     has_decimal_point = re.search(r"\d\.\d\d?(?!\d)|\b0\.\d", reply)
@@ -101,9 +152,9 @@ def read_number(reply: str, prompt: str = "") -> str | None:
     for statement in stated:
         text = plain(_LOOSE_SIGN.sub("-", statement.text))
         if statement.boxed and NUMBER.search(text):
-            return _boxed_number(text)
+            return _boxed_number(text, plain(statement.passage[:100]))
         if (word := text.strip("*. ").lower()) in _WORDS:
-            return str(_WORDS.index(word))
+            return _Found(str(_WORDS.index(word)))
         first = NUMBER.search(text)
         # What stands under a heading may be the working, with the result further down.
         is_working = statement.is_heading and (_EQUALS.search(text) or len(text.split()) > 4)
@@ -123,30 +174,38 @@ def number_in(statement: Statement) -> str | None:
     """The number with which a statement begins."""
     text = plain_values(statement.text, european=statement.european)
     first = NUMBER.search(text)
-    return _stated_number(text, first) if first else None
+    number = _stated_number(text, first) if first else None
+    return number.value if number else None
 
 
-def _whole(number: re.Match[str]) -> str | None:
+def _whole(number: re.Match[str]) -> _Found | None:
     text, (start, end) = number.string, number.span()
     is_operand = number["minus"] and re.search(r"\d \Z", text[:start])
     if is_operand or _BEFORE.search(text, max(0, start - 24), start) or _AFTER.match(text, end):
         return None
-    return number_text(number)
+    digits = number.start("digits" if number["digits"] else "top")
+    return _Found(number_text(number), text[:digits], text[end:])
 
 
-def _boxed_number(text: str) -> str | None:
+def _boxed_number(text: str, following: str) -> _Found | None:
+    """Its unit may stand in the box, or after it."""
     result = _ASIDE.sub("", _EQUALS.split(text)[-1])
-    numbers = {parse_number(part) for part in result.split(", ")}
-    if None in numbers:  # a unit may stand beside the number, but a formula may not
-        is_formula = _BOXED_FORMULA.search(result)
-        numbers = set() if is_formula else set(map(_whole, NUMBER.finditer(result)))
-    return numbers.pop() if len(numbers) == 1 else None
+    numbers = [_whole(each) for each in NUMBER.finditer(result)]
+    is_formula = _BOXED_FORMULA.search(result)
+    values = {parse_number(part) for part in result.split(", ")}
+    if None in values:  # a unit may stand beside the number, but a formula may not
+        values = set() if is_formula else {number.value if number else None for number in numbers}
+    if len(values) != 1 or (value := values.pop()) is None:
+        return None
+    _, before, after = numbers[0] or _Found(value)
+    return _Found(value, before, after if after.strip() else following.lstrip("$"))
 
 
-def _stated_number(text: str, first: re.Match[str]) -> str | None:
+def _stated_number(text: str, first: re.Match[str]) -> _Found | None:
     sentence = re.split(r"[.,;] |(?<![\\\w])(?!equals)[a-z]{2}| \(", text[first.start() :])[0]
     if _EQUALS.search(sentence):  # the answer is 6 * 2 = 12
-        return _whole(NUMBER.search(_EQUALS.split(sentence)[-1]) or first)
+        results = _result(text, first.start(), first.start() + len(sentence))
+        return _whole(results[0] if results else first)
     may_be_factorial = text.startswith("!", first.end())
     return None if may_be_factorial or _is_hedged(first) else _whole(first)
 
@@ -161,7 +220,7 @@ def _is_hedged(first: re.Match[str]) -> bool:
     return number_text(second) != number_text(first)
 
 
-def _conclusion(passage: list[str], prompt: str) -> str | None:
+def _conclusion(passage: list[str], prompt: str) -> _Found | None:
     """The number that the last sentence with any puts forward, if it has no rival.
 
     The new numbers of earlier sentences are rivals, unless the reply shows that they were only its

@@ -8,6 +8,7 @@ from pytest_thinkbudget.kinds.statements import unstyled
 
 SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, too few to see a float's rounding
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # to ASCII, for `translate`
+SWAP_MARKS = str.maketrans(",.", ".,")
 
 # Every repeat is bounded, so that a search is linear and a value is quick to build.
 NUMBER = re.compile(
@@ -34,6 +35,9 @@ _SIGNS = str.maketrans(
     | {"½": " 1/2", "⅓": " 1/3", "⅔": " 2/3", "¼": " 1/4", "¾": " 3/4"}
 )
 _SPACED_GROUPS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
+_PUNCTUATED = re.compile(
+    r"[^\w.,]{0,3}(\d[\d \u00a0\u202f'\u2019]*[.,][\d.,]*\d)(?:[eE][-+]?\d+)?[^\w.,]{0,3}"
+)
 _ACCOUNTING = re.compile(r"\(([$€£¥][\d,.]+|[\d,]+\.\d\d)\)")
 
 
@@ -67,13 +71,22 @@ def parse_number(text: str) -> str | None:
     """The `number_text` of a text that is one number, with at most a currency or percent sign."""
     if text.isascii() and text.isdigit() and len(text) < 100:  # most are, and files can be long
         return str(int(text))
-    text = _ACCOUNTING.sub(r"-\1", plain_numerals(text).strip())
+    text = _ACCOUNTING.sub(r"-\1", plain_numerals(text.translate(FULL_WIDTH)).strip())
     text = f"-{text[:-1]}" if re.fullmatch(r"[\d,]+\.\d+-", text) else text
     text = text.strip("$€£¥ ").removesuffix("%").removeprefix("+").strip()
     if _SPACED_GROUPS.fullmatch(text):
         text = text.replace(" ", "")
     match = NUMBER.fullmatch(text)
     return number_text(match) if match else None
+
+
+def decimal_marks(text: str) -> str:
+    """The decimal marks under which a text is a number. Empty if it needs none, or is no number."""
+    if not (match := _PUNCTUATED.fullmatch(text[:200])):
+        return ""
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", match[1]):
+        return ".,"
+    return "." if parse_number(text) else "," if parse_number(text.translate(SWAP_MARKS)) else ""
 
 
 # What follows is for replies alone: a file that is in doubt about `7,5` is refused.
@@ -100,7 +113,7 @@ _DECIMAL_COMMA = re.compile(
     re.VERBOSE,
 )
 _EITHER_MARK = re.compile(r"(?<!\d)(?<!\d[.,])([1-9]\d{0,2})([.,])(\d{3})(?![.,]?\d)")
-_UNIT_POWER = re.compile(r"(?<=[A-Za-z])\^(?:\{-?\d\}|-?\d)")
+_UNIT_POWER = re.compile(r"(?<=[A-Za-z])\^(?:\{(-?\d)\}|(-?\d))")
 
 _SCALES = {
     2: "hundred|hundert|百",
@@ -133,12 +146,17 @@ def plain_values(text: str, prompt: str = "", *, european: bool = False) -> str:
     text = re.sub(r"(?:\\[,;])?([x*])(?:\\[,;] ?)(?=10\^)", r"\1", text)
     if "dozen" not in prompt:
         text = re.sub(r"(?<=\d) dozen", " x 12", text)
-    text = _LOOSE_MINUS.sub(" -", _MINUS.sub("-", _UNIT_POWER.sub("", text)))
+    text = _LOOSE_MINUS.sub(" -", _MINUS.sub("-", _UNIT_POWER.sub(_raised, text)))
     text = _GROUPS_IN_PROSE.sub(lambda groups: groups[0].replace(" ", ""), text)
     if european:  # 1.250 is a whole number there, and 1,250 is written for either value
         text = _EITHER_MARK.sub(lambda n: f"{n[1]}{'' if n[2] == '.' else ':'}{n[3]}", text)
     text = _DECIMAL_COMMA.sub(lambda number: number[0].replace(".", "").replace(",", "."), text)
     return with_exponents(text, prompt)
+
+
+def _raised(power: re.Match[str]) -> str:
+    """So that the 2 of m^2 is no number."""
+    return {"2": "²", "3": "³"}.get(power[1] or power[2], "")
 
 
 def with_exponents(text: str, prompt: str = "") -> str:

@@ -48,6 +48,7 @@ class Question:
     messages: Conversation = ()
     choices: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    unit: str | None = None
     visible: str | Check | None = None
     schema: str | None = None
     preamble: str = ""
@@ -86,6 +87,10 @@ class Question:
     def golds(self, written: object) -> list[str]:
         """The accepted answers in their stored form. Raises if they are not of this kind."""
         return []
+
+    def asking_for(self, written: object) -> Self:
+        """With what the gold answer shows of the question, such as its unit."""
+        return self
 
     def in_the_form_of(self, golds: Sequence[str]) -> Self:
         """For a kind whose answers come in several forms. It learns the form, and not the value."""

@@ -81,7 +81,7 @@ _STYLED = re.compile(r"\\(?:(?:text|math)[a-z]{0,4}|mbox) ?\{([^{}]{0,1000})\}")
 @dataclass(frozen=True)
 class Statement:
     text: str  # what is in the box, or the first line after words like "the answer is"
-    passage: str  # the box again, or all of the reply that follows those words
+    passage: str  # all of the reply that follows the box, or those words
     boxed: bool = False
     opens_line: bool = False  # those words do, as "Final answer:" may
     is_heading: bool = False  # they have a line to themselves
@@ -110,7 +110,7 @@ def statements(reply: str) -> list[Statement]:
             if box_end and joins(reply[box_end:start]):
                 earlier = firm.pop().text  # boxes side by side are one answer, or a hedge
                 text = text if earlier == text else f"{earlier}, {text}"
-            firm.append(Statement(text, text, boxed=True))
+            firm.append(Statement(text, rest[length + 1 :], boxed=True))
             box_end = marker.end() + length + 1
     return [statement for statement in reversed(supposed + firm) if statement.text]
 

@@ -56,6 +56,7 @@ _DOUBT = re.compile(
     rf"(?i)\b(?:not|never|neither|cannot|but|if|nicht|pas)\b|n't|\?|{_HEDGE.pattern}"
     r"|^(?:let|sorry)\b|(?:^|, )i[ ']"
 )
+_UNIT_GAP = re.compile(r"(?<=\d) (?=[^\W\d])")
 _WORD = re.compile(rf"[{CHINESE}]{{1,2}}|[^\s{CHINESE}]+")
 
 
@@ -92,8 +93,9 @@ class TextQuestion(Question):
     def same(self, value: str, other: str) -> bool | None:
         """Texts that differ may still mean the same, if one is long or is a part of the other."""
         value, other = (self._spelt(each).removeprefix("the ") for each in (value, other))
-        if value == other or (self._label(value) and self._label(other)):
-            return value == other
+        is_equal = _UNIT_GAP.sub("", value) == _UNIT_GAP.sub("", other)
+        if is_equal or (self._label(value) and self._label(other)):
+            return is_equal
         shorter, longer = sorted(map(_words, (value, other)), key=len)
         is_part = len(shorter) < len(longer) and f" {' '.join(shorter)} " in f" {' '.join(longer)} "
         return None if is_part or len(longer) > MAX_STATED_WORDS else False

@@ -1,5 +1,6 @@
 """A run's folder, which one process writes at a time and no other run overwrites."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Collection
@@ -17,6 +18,7 @@ from pytest_thinkbudget.records.reading import INFO_NAME, RECORDS_NAME, read_rec
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.records.run_info import RunInfo
 
+DELETED_NAME = "deleted.jsonl"
 _REPORT_FILES = ("summary.json", "summary.md", "report.html")
 _RUN_FILES = (INFO_NAME, RECORDS_NAME, JOURNAL_NAME, *_REPORT_FILES)
 
@@ -98,6 +100,13 @@ class RunFolder:
         if record.key not in self.records:
             self._records_file.append(codec.encode(record))
             self.records[record.key] = record
+
+    def set_aside(self, keys: Collection[RecordKey]) -> None:
+        """Moves records to a file that no report reads."""
+        with contextlib.closing(LineFile(self.path / DELETED_NAME)) as file:
+            for key in keys:
+                file.append(codec.encode(self.records[key]))
+        self.remove(set(keys))
 
     def remove(self, keys: Collection[RecordKey]) -> None:
         kept = {key: record for key, record in self.records.items() if key not in keys}

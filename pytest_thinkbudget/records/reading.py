@@ -1,5 +1,6 @@
 """Reads runs and recordings, and refuses what cannot be trusted."""
 
+import contextlib
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -70,6 +71,27 @@ def load_run(paths: Iterable[Path | str]) -> Run:
             "Some of the merged files have no run.json, so their settings could not be compared."
         )
     return run
+
+
+class _GateResult(msgspec.Struct):
+    gate: str
+
+
+class _Summary(msgspec.Struct):
+    gates: list[_GateResult] = []
+
+
+def stored_gates(run: Run) -> list[str]:
+    """Where run.json does not have them, only the run's summary does."""
+    gates = []
+    for folder in run.folders:
+        own = read_run_info(folder / INFO_NAME).gates
+        if own is None:
+            with contextlib.suppress(OSError, msgspec.DecodeError):
+                summary = msgspec.json.decode((folder / "summary.json").read_bytes(), type=_Summary)
+                own = [result.gate for result in summary.gates]
+        gates += own or []
+    return list(dict.fromkeys(gates))
 
 
 def read_records(path: Path | str, notes: list[str] | None = None) -> list[Record]:

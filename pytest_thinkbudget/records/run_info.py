@@ -19,7 +19,6 @@ class SuiteInfo(msgspec.Struct, kw_only=True):
     kinds: dict[str, int] = {}  # how many of all its tasks are of each kind
     labels: list[str] = []  # of its text answers, if they have one closed set
     unused: list[str] = []  # a file's columns and sheets that no task was made from
-    code_page: str | None = None  # as detected, for a file that is not Unicode
 
 
 class SessionInfo(msgspec.Struct, kw_only=True):
@@ -60,6 +59,8 @@ class RunInfo(msgspec.Struct, kw_only=True):
     limit: int | str | None = None  # a sample's size, "first:N" or "all"; None is each suite's own
     data: str | None = None  # the folder of benchmark files, if one was given
     fields: dict[str, str] = {}  # --think-fields
+    encoding: str | None = None  # --think-encoding
+    gates: list[str] | None = None  # those of its last session; None if it did not note them
     policies: list[str] = []  # as asked for; empty means the defaults
     cost: str = DEFAULT_COST  # what the recommendation saves
     price: tuple[float, float] | None = None  # dollars per million prompt and generated tokens

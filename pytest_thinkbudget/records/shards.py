@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, ModelInfo
+from pytest_thinkbudget.engine.settings import REPLY_SETTINGS, ModelInfo, Sampling
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.records.record import Record, RecordKey
 from pytest_thinkbudget.records.run_info import RunInfo, SuiteInfo
@@ -75,7 +75,20 @@ def changed_tasks(first: RunInfo, second: RunInfo) -> list[tuple[str, str]]:
 def model_difference(first: ModelInfo, second: ModelInfo) -> str | None:
     # A file may be renamed, so its hash decides where both have one.
     identity = "sha256" if first.sha256 and second.sha256 else "name"
-    return _first_difference("model", first, second, (identity, "simulated"))
+    if change := _first_difference("model", first, second, (identity, "simulated")):
+        return change
+    for mode in sorted(first.sent.keys() & second.sent.keys()):
+        ours, theirs = first.sent[mode], second.sent[mode]
+        if _without_values(ours) != _without_values(theirs):
+            return (
+                f"with thinking {mode} its server is sent {ours} in one and {theirs} in the other"
+            )
+    return None
+
+
+def _without_values(sent: dict[str, object]) -> dict[str, object]:
+    """Those of sampling are settings, and are compared as such."""
+    return {name: None if name in (*Sampling._fields, "seed") else x for name, x in sent.items()}
 
 
 def difference(first: RunInfo, second: RunInfo) -> str | None:

@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from pytest_thinkbudget.conversations import Conversation
 from pytest_thinkbudget.engine.backends.servers.address import is_loopback
+from pytest_thinkbudget.engine.settings import Sampling
 from pytest_thinkbudget.errors import ModelGoneError, PromptError, ThinkBudgetError
 from pytest_thinkbudget.kinds.question import Check
 from pytest_thinkbudget.live.thinker import Thinker
@@ -56,7 +57,8 @@ def make_app(thinker: Thinker, rules: Rules) -> Starlette:
 class _Routes:
     def __init__(self, thinker: Thinker, rules: Rules) -> None:
         self._thinker, self._rules = thinker, rules
-        self._sampling = thinker.settings.sampling(thinker.model.sampling)
+        sent = thinker.settings.as_sent(thinker.model, thinker.measured.policy.needs)
+        self._sampling = {n: x for n in Sampling._fields if (x := getattr(sent, n)) is not None}
         self._name, self._requests = thinker.model.name, 0
         self._card = {"id": self._name, "object": "model", "created": int(time.time())}
         self._card["owned_by"] = "pytest-thinkbudget"

@@ -1,12 +1,13 @@
 """Reads a chat request. A parameter is honoured, or changes nothing, or is refused."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 
-from pytest_thinkbudget.conversations import Conversation, Message, checked_conversation
+from pytest_thinkbudget.conversations import Conversation, checked_conversation
 from pytest_thinkbudget.engine.settings import Sampling
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.live.thinker import AskOptions
@@ -33,18 +34,6 @@ class ApiError(Exception):
         self.status, self.code, self.param = status, code, param
 
 
-class _Text(msgspec.Struct):
-    type: Literal["text"]
-    text: str
-
-
-class _Message(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Text]
-    name: None = None  # No template here would be told of these.
-    tool_calls: tuple[()] | None = None
-
-
 class _Schema(msgspec.Struct):
     schema: dict[str, Any]
 
@@ -60,7 +49,7 @@ class _StreamOptions(msgspec.Struct):
 
 
 class _Body(msgspec.Struct):
-    messages: list[_Message]
+    messages: list[dict[str, Any]]
     model: str | None = None
     stream: bool = False
     stream_options: _StreamOptions | None = None
@@ -80,14 +69,15 @@ class ChatRequest:
     wants_usage: bool
 
 
-def read_request(data: bytes, sampling: Sampling) -> ChatRequest:
+def read_request(data: bytes, sampling: Mapping[str, float]) -> ChatRequest:
+    """`sampling` has those settings that the model is really sent."""
     try:
         fields = msgspec.json.decode(data, type=dict[str, Any])
         fields = {name: value for name, value in fields.items() if value is not None}
         for name in sorted(fields.keys() - {*_Body.__struct_fields__, *_LABELS}):
             _check_harmless(name, fields[name], sampling)
         body = msgspec.convert(fields, _Body)
-        prompt = checked_conversation([_message(each) for each in body.messages])
+        prompt = checked_conversation(body.messages)
         schema = _schema(body.response_format)
     except (msgspec.DecodeError, ValueError, RecursionError, ThinkBudgetError) as error:
         message = f"The request cannot be used: {str(error)[:400]}"
@@ -104,22 +94,17 @@ def read_request(data: bytes, sampling: Sampling) -> ChatRequest:
     )
 
 
-def _check_harmless(name: str, value: object, sampling: Sampling) -> None:
+def _check_harmless(name: str, value: object, sampling: Mapping[str, float]) -> None:
     if name in Sampling._fields:
-        measured = getattr(sampling, name)
-        is_idle = sampling.temperature == 0 and name != "temperature"  # greedy whatever it is
+        measured = sampling.get(name)
+        is_idle = sampling.get("temperature") == 0 and name != "temperature"  # greedy either way
         if value != measured and not is_idle:
-            message = f"The policy was measured with {name} {measured:g}. Give that, or none."
-            raise ApiError(400, "unsupported_value", message, name)
+            how = f"no {name}, which its API does not take. Leave it out"
+            how = how if measured is None else f"{name} {measured:g}. Give that, or none"
+            raise ApiError(400, "unsupported_value", f"The policy was measured with {how}.", name)
     elif value not in _NEUTRAL.get(name, ()):
         message = f"{name[:60]!r} cannot be honoured: replies are made as the run measured them."
         raise ApiError(400, "unsupported_parameter", f"{message} Leave it out.", name[:60])
-
-
-def _message(given: _Message) -> Message:
-    content = given.content
-    text = content if isinstance(content, str) else "\n".join(part.text for part in content)
-    return Message("system" if given.role == "developer" else given.role, text)
 
 
 def _schema(wanted: _Format | None) -> str | None:

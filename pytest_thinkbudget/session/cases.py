@@ -67,7 +67,9 @@ def _marked_tasks(metafunc: pytest.Metafunc, marker: pytest.Mark, options: Optio
     try:
         return MarkedTasks(
             name or tasks.name,
-            tasks.load(Path(options.data) if options.data else None, options.fields),
+            tasks.load(
+                Path(options.data) if options.data else None, options.fields, options.encoding
+            ),
             None,
             tasks.default_limit,
         )
@@ -185,6 +187,7 @@ def make_plan(
     suites: dict[str, SuiteInfo] = {}
     planned: dict[tuple[str, str], PlannedTask] = {}
     tasks: dict[tuple[str, str], Task] = {}
+    task_ids: dict[str, set[str]] = {}
     owners: dict[RecordKey, pytest.Item] = {}
     for item in items:
         if (case := case_of(item)) is None:
@@ -200,13 +203,13 @@ def make_plan(
                 f'{suite!r}. Give one marker a name of its own, suite="NAME", or rename one file.'
             )
         if suite not in suites:
+            task_ids[suite] = {task.id for task in loaded.tasks}
             suites[suite] = SuiteInfo(
                 total_tasks=len(loaded.tasks),
                 data_sha256=loaded.data_sha256,
                 kinds=dict(Counter(task.kind for task in loaded.tasks).most_common()),
                 labels=_shared_labels(loaded.tasks),
                 unused=list(loaded.unused),
-                code_page=loaded.code_page,
             )
         if key.of_task not in planned:
             tasks[key.of_task] = task
@@ -222,7 +225,7 @@ def make_plan(
                 probe=task.question.probe if is_probed else None,
             )
         planned[key.of_task].tests[item.nodeid] = key.slot
-    return Plan(suites, list(planned.values())), tasks
+    return Plan(suites, list(planned.values()), task_ids), tasks
 
 
 def _shared_labels(tasks: Sequence[Task]) -> list[str]:

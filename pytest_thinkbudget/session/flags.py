@@ -21,6 +21,7 @@ SINGLE = {
     "samples": ("N", "replies per task and budget"),
     "data": ("DIR", "a folder of benchmark files, in place of downloads"),
     "fields": ("FIELD=COLUMN,...", "which columns of task files are which; + joins them"),
+    "encoding": ("NAME", "of the task files that are not Unicode, such as cp1252 or gbk"),
     "out": ("DIR", "where the run is written (reports/TIME-MODEL)"),
     "resume": ("DIR", "finish or extend the run in this folder"),
     "live_passes": ("N", "passes of each live policy, in mirrored order with idle checks"),

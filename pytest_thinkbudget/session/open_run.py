@@ -1,6 +1,7 @@
 """A run while one pytest session works on it: its engine and its folder."""
 
 import contextlib
+import json
 import platform
 import threading
 import time
@@ -61,6 +62,8 @@ class OpenRun:
             stack.callback(self.engine.close)  # first, since its replies go into the folder
             self.info = self._describe()
             self.journal = self.folder.begin(self.info)
+            if deleted := [key for key in self.folder.records if not plan.has_task(*key.of_task)]:
+                self.folder.set_aside(deleted)
             self.recorder = Recorder(self.folder, plan)
             # A stored test is graded again if its replies are stored too, and else stands as it is.
             self.stored = set(self.folder.records)
@@ -78,7 +81,11 @@ class OpenRun:
         budgets = join_budgets(dict.fromkeys(budget for budget, _ in options.attempts))
         samples = f"; {options.samples} samples" if options.samples > 1 else ""
         lines = [f"model: {model.name} ({_model_words(model)})", f"budgets: {budgets}{samples}"]
-        if model.backend != "recorded":
+        if model.sent:
+            lines += [
+                f"sent with thinking {mode}: {json.dumps(x)}" for mode, x in model.sent.items()
+            ]
+        elif model.backend != "recorded":
             lines.append(f"sampling: {_sampling_words(self.info.settings)}")
         lines += [f"tasks: {name} {_as_read(s)}" for name, s in suites.items() if not s.skipped]
         if skipped := {name: suite.skipped for name, suite in suites.items() if suite.skipped}:
@@ -144,13 +151,19 @@ class OpenRun:
             live=stored.live if stored else [],
             **{name: getattr(options, name) for name in _STORED_OPTIONS},
         )
-        sampling = options.settings.sampling(info.model.sampling)
-        info.settings = replace(options.settings, **sampling._asdict())
+        budgets = [slot.budget for slot in options.attempts]
+        info.settings = options.settings.as_sent(info.model, budgets)
         if stored is None:
             return info
+        # Earlier versions stored the sampling that was asked for, even if the API refused it.
+        stored = replace(stored, settings=stored.settings.as_sent(info.model, budgets))
         if change := difference(stored, info):
             raise self.refusal(change)
-        return replace(info, suites=merge_infos({Path(): info, Path("0"): stored}, []).suites)
+        suites = merge_infos({Path(): info, Path("0"): stored}, []).suites
+        for name, suite in suites.items():
+            hashes = suite.task_hashes.items()
+            suite.task_hashes = {task: x for task, x in hashes if self.plan.has_task(name, task)}
+        return replace(info, suites=suites)
 
     def _left_from_before(self) -> set[RecordKey]:
         """What an unfinished run had planned for the tasks that this session does not select."""
@@ -162,7 +175,7 @@ class OpenRun:
             RecordKey(name, task, budget, sample)
             for name, suite in stored.suites.items()
             for task in suite.task_hashes
-            if (name, task) not in selected
+            if (name, task) not in selected and self.plan.has_task(name, task)
             for budget in stored.budgets
             for sample in range(stored.samples)
         }
@@ -198,8 +211,6 @@ def _as_read(suite: SuiteInfo) -> str:
     words = f"{len(suite.task_hashes)} of {suite.total_tasks}, read as {', '.join(kinds)}"
     if suite.labels:
         words += f"; {len(suite.labels)} labels"
-    if suite.code_page:
-        words += f"; encoding taken to be {suite.code_page}"
     if suite.unused:
         words += f"; not used: {', '.join(suite.unused)}"
     return words

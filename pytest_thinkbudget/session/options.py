@@ -27,6 +27,7 @@ from pytest_thinkbudget.records.record import Slot
 from pytest_thinkbudget.records.run_info import ALL, FIRST, RunInfo
 from pytest_thinkbudget.session.flags import SINGLE, flag
 from pytest_thinkbudget.session.plan import Options
+from pytest_thinkbudget.tasks.files import checked_encoding
 from pytest_thinkbudget.tasks.files.names import parse_fields
 
 _SECONDS_BY_UNIT = {"s": 1, "m": 60, "h": 3600}
@@ -72,6 +73,7 @@ def read_options(config: pytest.Config) -> Options:
         seconds=given.value("time", _seconds, None),
         data=_data_folder(given.path("data") or (stored.data if stored else None)),
         fields=given.value("fields", parse_fields, stored.fields if stored else {}),
+        encoding=given.value("encoding", checked_encoding, stored.encoding if stored else None),
         out=resume or out,
         resumes=bool(resume),
         policies=[policy.spec for policy in policies],

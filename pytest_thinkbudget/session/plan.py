@@ -21,6 +21,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float | None  # for the whole command
     data: str | None
     fields: dict[str, str]  # the columns of task files, by field
+    encoding: str | None  # of those that are not Unicode
     out: str | None
     resumes: bool
     policies: list[str]
@@ -52,6 +53,11 @@ class PlannedTask(msgspec.Struct, kw_only=True):
 class Plan(msgspec.Struct):
     suites: dict[str, SuiteInfo] = {}
     tasks: list[PlannedTask] = []
+    task_ids: dict[str, set[str]] = {}  # all that each suite has, selected or not
+
+    def has_task(self, suite: str, task: str) -> bool:
+        """Of a suite that was not collected nothing is known, so it may have any."""
+        return suite not in self.task_ids or task in self.task_ids[suite]
 
     def tests(self) -> Iterator[tuple[str, RecordKey]]:
         for task in self.tasks:

@@ -18,7 +18,6 @@ class LoadedSuite:
     data_sha256: str | None = None
     is_pinned: bool = False  # a benchmark's own file, whose tests are known to be sound
     unused: Sequence[str] = ()  # a file's columns and sheets that no task was made from
-    code_page: str | None = None  # as detected, for a file that is not Unicode
 
 
 def check_ids(tasks: Sequence[Task]) -> None:
@@ -41,9 +40,12 @@ def with_inferred_labels(tasks: Sequence[Task]) -> Sequence[Task]:
 
 class Loader(Protocol):
     def __call__(
-        self, data_folder: Path | None, fields: Mapping[str, str] | None = None
+        self,
+        data_folder: Path | None,
+        fields: Mapping[str, str] | None = None,
+        encoding: str | None = None,
     ) -> LoadedSuite:
-        """Takes --think-data and --think-fields. May raise SuiteUnavailableError."""
+        """Takes the options of those names. May raise SuiteUnavailableError."""
 
 
 @dataclass(frozen=True)

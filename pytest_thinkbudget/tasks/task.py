@@ -30,6 +30,7 @@ _QUESTION_FIELDS = [field.name for field in dataclass_fields(Question)]
 _PARTS = {
     "choices": "`choices`",
     "labels": "`labels`",
+    "unit": "a `unit`",
     "asserts": "asserts",
     "answer": "an `answer`",
     "schema": "a `schema`",
@@ -52,6 +53,7 @@ class Task:
     answer: str | tuple[str, ...] | None  # each accepted number, letter, formula, text or JSON
     choices: tuple[str, ...]
     labels: tuple[str, ...]  # the closed set that a text answer comes from
+    unit: str | None  # of a number; by default the one that `answer` is written with
     visible: str | Check | None  # the test that a policy may use; asserts, for code
     schema: str | None  # the visible test of a JSON answer
     hidden: tuple[str, ...] | Check
@@ -69,11 +71,12 @@ class Task:
         id: str | int,
         prompt: str | None = None,
         system: str | None = None,
-        messages: Sequence[Mapping[str, str] | Message] = (),
+        messages: Sequence[Mapping[str, object] | Message] = (),
         kind: str | None = None,
         answer: Scalar | Sequence[object] | Mapping[str, object] | None = None,
         choices: Sequence[Scalar] = (),
         labels: Sequence[Scalar] = (),
+        unit: str | None = None,
         visible: str | Sequence[str] | Check | None = None,
         schema: str | Mapping[str, object] | None = None,
         hidden: str | Sequence[str] | Check | None = (),
@@ -91,6 +94,7 @@ class Task:
                 **_turns(system, messages, prompt),
                 choices=fields.checked_choices(choices),
                 labels=fields.checked_labels(labels),
+                unit=None if unit is None else checked_text("unit", unit),
                 visible=fields.checked_visible(visible),
                 schema=None if schema is None else checked_schema(schema),
                 hidden=fields.checked_hidden(hidden),
@@ -171,10 +175,10 @@ def checked_question(
 def task_hash(task: Task) -> str:
     """Covers all that affects the prompt or the verdict, so that a resumed run sees a change.
 
-    Labels only help to read a reply, and a resumed run reads its stored replies again.
+    Labels and units only help to read a reply, and a resumed run reads its stored replies again.
     """
     # Later fields come last, and only if they are set, so that stored runs keep their hashes.
-    apart = {"id", "reference", "tags", "labels", "system", "messages", "schema"}
+    apart = {"id", "reference", "tags", "labels", "unit", "system", "messages", "schema"}
     names = sorted({field.name for field in dataclass_fields(Task)} - apart)
     values = [getattr(task, name) for name in names]
     return stable_digest([*values, *task.conversation[:-1], *filter(None, [task.schema])])
@@ -191,14 +195,14 @@ def _question_and_golds(
         "function": any(map(callable, tests)),
     }
     for part, words in _PARTS.items():
-        if has[part] and part not in make.parts:
+        if has.get(part) and part not in make.parts:
             raise ThinkBudgetError(
                 f"a {make.kind} task cannot have {words} too. Keep one kind of check."
             )
     question = make(**{name: given[name] for name in _QUESTION_FIELDS if name in given}).completed()
     for test in given.get("hidden", ()) if has["asserts"] else ():
         check_test("hidden", test, question.preamble + question.setup)
-    return question, question.golds(answer)
+    return question.asking_for(answer), question.golds(answer)
 
 
 def _turns(system: object, given: object, prompt: object) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from pytest_thinkbudget.analysis import parse_gate, summarize
 from pytest_thinkbudget.analysis.replay import SuiteReplay
 from pytest_thinkbudget.cli import main
 from pytest_thinkbudget.policies import parse_policy
+from pytest_thinkbudget.policies.base import described
 from pytest_thinkbudget.reports import terminal_lines
 from pytest_thinkbudget.reports.files import csv_text
 from pytest_thinkbudget.reports.page import render_page
@@ -119,3 +120,16 @@ def test_every_format_says_how_much_thinking_came_after_the_answer():
     for text in (terminal, markdown(summary), render_page(run, summary)):
         assert "60.0% of the thinking came after the answer was settled" in text
     assert next(csv.DictReader(io.StringIO(csv_text(summary))))["thought_after_settled"] == "0.6"
+
+
+def test_a_policy_of_ones_own_never_gets_a_probe_with_no_answer():
+    probes = (probe(20, False, 1.0, None), probe(40, True, 1.0, "7"))
+    records = [record("t", 100, False, probes=probes, visible_pass=None)]
+
+    class Own:
+        spec, needs = "own", (100,)
+
+        def decide(self, attempts):
+            return attempts.probe(100, 0.9)
+
+    assert SuiteReplay(records, 1).replay(described(Own()), ["t"]).correct.tolist() == [1.0]

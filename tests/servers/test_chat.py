@@ -243,3 +243,57 @@ def test_inline_markers_part_thought_from_answer(family, thought, answer, opened
     stream.content = family.opener * opened + thought + family.closer + after
     parted = part(stream, FAMILIES, is_open=False if opened else None)
     assert (parted.thought, parted.answer) == (thought, answer)
+
+
+class Leaky(Chat):
+    """The thought begins in its own field, and runs on into the content."""
+
+    def deltas(self, tokens, thought):
+        for at, delta in enumerate(super().deltas(tokens, thought)):
+            yield {"content": "The answer is 7.</think>"} if thought and at == 5 else delta
+
+
+class Tagged(Chat):
+    def deltas(self, tokens, thought):
+        if thought:
+            yield {"content": "<thought>The answer is 7.</thought>"}
+        yield from super().deltas(tokens, thought)
+
+
+class InParts(Chat):
+    def deltas(self, tokens, thought):
+        for delta in super().deltas(tokens, thought):
+            [(place, text)] = delta.items()
+            words = [{"type": "text", "text": text}]
+            yield {
+                "content": words
+                if place == "content"
+                else [{"type": "thinking", "thinking": words}]
+            }
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(Leaky, {}), (Tagged, {"shows": "nowhere", "counts": True}), (InParts, {})],
+)
+def test_only_the_answer_is_graded(serve, engine, sweep, kind, options):
+    reply = sweep(engine(serve(kind, **options)), BOTH)[0, "unlimited"].reply
+    assert reply.answer == "saw 30"
+    assert reply.thought
+
+
+def test_a_thought_that_is_neither_shown_nor_counted_has_no_length(serve, engine, sweep):
+    class Opaque(Chat):
+        def events(self, body, fault):
+            if "think" not in self.prompt_text(body):  # It thinks long on the first request.
+                body = body | {"messages": [{"role": "user", "content": "think 200"}]}
+            return super().events(body, fault)
+
+    server = serve(Opaque, shows="nowhere")
+    source = engine(server)
+    short = sweep(source, job_of(prompt="think 3", budgets=("unlimited",)))[0, "unlimited"]
+    assert figures(short) == ("saw 3", "stop", 12, None, ())
+    asked = len(server.bodies)
+    cut = sweep(source, job_of(prompt="think 30", budgets=("unlimited",), total_limit=4))
+    assert figures(cut[0, "unlimited"])[:3] == ("", "cut_off", 4)
+    assert len(server.bodies) == asked + 1

@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from endpoints import Endpoint
 from engines import job_of
 from llama_servers import LlamaServerProcess
 from stand_in_servers import Chat, Vllm
@@ -171,3 +172,19 @@ def test_ctrl_c_ends_a_run_whose_server_has_stalled(serve, start_run):
     assert server.stalled.wait(WAIT_SECONDS)
     run.send_signal(signal.SIGINT)
     finish(run, status=pytest.ExitCode.INTERRUPTED)
+
+
+def test_what_was_really_sent_is_recorded_shown_and_served(serve, start_run, pytester):
+    server = serve(Chat, refuses={"temperature": "Unsupported parameter: 'temperature'"})
+    finish(start_run([server], "--budget=unlimited --think-limit=2 --think-out=run"))
+    folder = pytester.path / "run"
+    info = json.loads((folder / "run.json").read_text())
+    assert info["settings"]["temperature"] is None
+    assert info["model"]["sent"]["on"]["reasoning_effort"] == "medium"
+    page = (folder / "report.html").read_text()
+    assert "reasoning_effort" in page
+    assert ">temperature<" not in page
+    with Endpoint(folder, "--policy=fixed:unlimited") as endpoint:
+        assert endpoint.ask("think 5").choices[0].message.content == "saw 5"
+        refused = endpoint.post(messages=[{"role": "user", "content": "?"}], temperature=0.6)
+        assert "measured with no temperature" in refused.text

@@ -52,7 +52,14 @@ def test_every_sampling_setting_is_sent(server, engine, sweep):
 def test_a_cap_of_the_servers_own_does_not_shorten_a_budget(server, engine, sweep):
     server.fault = "short"
     reply = sweep(engine(server), job_of(prompt="think 30", budgets=(10,)))[0, 10].reply
-    assert (reply.answer, reply.tokens, reply.mean_logprob) == ("saw 10", 17, LOGPROB)
+    assert (reply.answer, reply.tokens) == ("saw 10", 17)
+
+
+@pytest.mark.parametrize(("temperature", "logprob"), [(0, LOGPROB), (0.6, None), (1, LOGPROB)])
+def test_scaled_log_probabilities_are_left_out(serve, engine, sweep, temperature, logprob):
+    source = engine(serve(Sglang), temperature=temperature)
+    reply = sweep(source, job_of(prompt="think 30", budgets=(10,)))[0, 10].reply
+    assert reply.mean_logprob == logprob
 
 
 def test_the_servers_context_is_never_overrun(serve, engine, sweep):

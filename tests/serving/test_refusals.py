@@ -37,7 +37,7 @@ def schema_of(schema):
         ({"kind": "poem"}, "`kind` is"),
         ({"kind": "choice"}, "needs `choices`"),
         ({"messages": []}, "must end with a user's words"),
-        ({"messages": [{"role": "tool", "content": "x"}]}, "$.messages[0].role"),
+        ({"messages": [{"role": "tool", "content": "x"}]}, "$[0].role"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
         ({"response_format": {"type": "json_schema"}}, "lacks its `json_schema`"),
         ({"response_format": schema_of({"type": "nothing"})}, "is not a JSON Schema"),

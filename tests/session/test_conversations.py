@@ -52,9 +52,8 @@ def test_a_chat_log_and_separate_fields_make_the_same_task():
     [
         ({"messages": HISTORY}, "no `prompt`"),
         ({"messages": [SYSTEM, LAST], "system": "Again."}, "Keep one"),
-        ({"messages": [*HISTORY, SYSTEM, LAST]}, "Only the first message"),
         ({"messages": [{"role": "tool", "content": "4"}, LAST]}, "'tool'"),
-        ({"messages": [{**LAST, "tool_calls": []}]}, "tool_calls"),
+        ({"messages": [{**LAST, "tool_calls": [{"id": "1"}]}]}, "tool_calls"),
         ({"messages": [{"role": "user", "content": [{"text": "a"}]}]}, "text as their `content`"),
     ],
 )
@@ -109,3 +108,24 @@ def test_the_thinker_sends_messages_and_a_system_text_as_tokens():
 def test_a_template_that_drops_a_message_is_refused():
     template = "{{ messages[-1].content }}<think>{% if not enable_thinking %}</think>{% endif %}"
     assert "leaves out a system message" in sweep(Scripted(template), [0], [SYSTEM, LAST])[0]
+
+
+def test_messages_load_as_openais_api_takes_them():
+    parts = [{"type": "text", "text": "Hi."}, {"type": "text", "text": "Well?"}]
+    task = Task(
+        id=1,
+        answer=1,
+        messages=[
+            {"role": "developer", "content": "Be brief."},
+            {"role": "user", "content": parts, "name": "buyer"},
+            {"role": "assistant", "content": "No.", "reasoning_content": "Hm.", "tool_calls": None},
+            {"role": "system", "content": "Be kind."},
+            {"role": "user", "content": "Why?", "name": "seller"},
+        ],
+    )
+    assert [(each.role, each.content) for each in task.conversation] == [
+        ("system", "Be brief.\n\nBe kind."),
+        ("user", "buyer: Hi.\nWell?"),
+        ("assistant", "No."),
+        ("user", "seller: Why?"),
+    ]

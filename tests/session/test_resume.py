@@ -5,6 +5,8 @@ import time
 import pytest
 from projects import IN_ORDER, SHORT_REPLIES, wait_for
 
+from pytest_thinkbudget.cli import main
+
 SWEEP = ("--budget=64,256,unlimited", "--think-samples=2")
 
 
@@ -109,3 +111,24 @@ def test_recorded_replies_are_graded_afresh(project):
     seen = [(r["answer"], r["hidden_pass"], r["joules"]) for r in run.records.values()]
     assert seen == [("1", True, None), ("", False, None)]
     assert "no replies at budget 1024" in project.run("--think-model=old.jsonl", status=4).text
+
+
+def test_deleted_tasks_do_not_count_and_come_back_for_nothing(project):
+    project.sums(count=30)
+    whole = project.run("--budget=64")
+    records = whole.records
+    project.sums(count=15)
+    fresh, resumed = project.run("--budget=64"), project.run(f"--think-resume={whole.folder}")
+    assert resumed.summary["policies"] == fresh.summary["policies"]
+    assert len((whole.folder / "deleted.jsonl").read_text().splitlines()) == 30
+    project.sums(count=30)
+    again = project.run(f"--think-resume={whole.folder}")
+    assert again.records == records
+    assert again.info["sittings"][-1]["generated_tokens"] == 0
+
+
+def test_a_report_written_anew_keeps_the_runs_gates(project):
+    project.sums()
+    run = project.run("--budget=0", "--think-require=fixed:0 tokens<1", status=1)
+    assert main(["report", str(run.folder), f"--out={run.folder}"]) == 0
+    assert "NOT MET" in (run.folder / "summary.md").read_text()

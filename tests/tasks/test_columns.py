@@ -42,9 +42,9 @@ def load(tmp_path_factory):
         ),
         ({"input": "Why?", "instruction": "Say.", "answer": "x"}, "", {"prompt": "Say.\n\nWhy?"}),
         (
-            {"problem": "Why is it?", "question": "Why is it?", "answer": "x"},
-            "",
-            {"prompt": "Why is it?"},
+            {"premise": "It is wet.", "claim": "It is wet.", "answer": "x"},
+            "prompt=premise+claim",
+            {"prompt": "It is wet.\n\nIt is wet."},
         ),
         ({"prompt": "x or y?", "input": "x", "answer": "x"}, "", {"prompt": "x or y?\n\nx"}),
         ({"system": "Hi.", "examples": [{"input": "Why?", "target": "x"}]}, "", {"system": "Hi."}),
@@ -79,6 +79,11 @@ def load(tmp_path_factory):
             {"choices": ["p", "q"], "answer": "B"},
         ),
         ({"prompt": "Why?", "answer": {"n": 1, "s": "1"}}, "", {"answer": {"s": "1", "n": 1}}),
+        ("prompt,answer\nWhy?,\"{'n': 1, 'ok': True}\"", "", {"answer": {"n": 1, "ok": True}}),
+        ({"prompt": "Why?", "ideal": ['{"n": 1}']}, "", {"answer": {"n": 1}}),
+        ({"input": "Why?", "expected_output": {"role": "assistant", "content": "x"}}, "", {}),
+        ("prompt,answer,ground_truth\nWhy?,old,x", "answer=ground_truth", {}),
+        ("prompt,answer,unique_id,split\nWhy?,x,7,test", "", {}),
         ({"prompt": "Why?", "answer": [], "kind": "json"}, "", {"answer": [], "kind": "json"}),
     ],
 )
@@ -114,22 +119,45 @@ def test_a_right_option_that_comes_first_is_shuffled(load, seed):
     assert len({task.answer for task in tasks}) > 1
 
 
+@pytest.mark.parametrize("column", ["source", "subject", "comment", "Mail", "topic", "solution"])
+def test_a_column_is_sent_or_left_out_as_the_user_says(load, column):
+    text = f"{column},prompt,answer\nLost.,Who?,post"
+    with pytest.raises(ThinkBudgetError, match=f"`{column}` may be part") as refusal:
+        load(text)
+    options = re.findall(r"--think-fields ('.*?'|\S+\w)", str(refusal.value))
+    prompts = [load(text, *shlex.split(option)).tasks[0].prompt for option in options]
+    assert prompts == ["Who?", "Lost.\n\nWho?"]
+
+
 @pytest.mark.parametrize(
-    ("text", "prompt"),
+    "header",
     [
-        ("No,Mail text,Queue\n1,Where is my box?,post", "Where is my box?"),
-        ("question,Gold\nWho?,post", "Who?"),
-        ("Mail,prompt,answer\nLost.,Who?,post", "Lost.\n\nWho?"),
-        ("prompt,comment,answer\nWho?,Lost.,post\nWho?,Dear.,sales", "Who?\n\nLost."),
+        "No,Mail text,Queue",
+        "question,reasoning_effort,Gold",
+        "question,answer,ground_truth",
+        "question,answer,reference",
+        "question,answer,gold label",
     ],
 )
-def test_a_refusal_lists_the_columns_and_an_option_that_works(load, text, prompt):
-    with pytest.raises(ThinkBudgetError) as refusal:
+def test_no_column_is_guessed_to_be_the_answer(load, header):
+    with pytest.raises(ThinkBudgetError, match="answer=COLUMN") as refusal:
+        load(f"{header}\nWho?,low,post")
+    assert all(f"`{name}`" in str(refusal.value) for name in header.split(","))
+
+
+def test_an_answer_that_is_a_letter_and_another_options_text(load):
+    text = "prompt,choices,answer\nWhich has pointers?,Python|C|Java,C"
+    with pytest.raises(ThinkBudgetError, match="both a letter and the text of option B"):
         load(text)
-    assert all(f"`{name}`" in str(refusal.value) for name in text.split("\n")[0].split(","))
-    option = re.search(r"--think-fields ('.*?'|\S+\w)", str(refusal.value))[1]
-    task = load(text, *shlex.split(option)).tasks[0]
-    assert (task.prompt, task.answer) == (prompt, "post")
+    assert load(text, "answer_text=answer").tasks[0].answer == "B"
+    assert load(text, "answer_letter=answer").tasks[0].answer == "C"
+    assert load(text.replace("C|Java", "Java|C")).tasks[0].answer == "C"
+
+
+@pytest.mark.parametrize("gold", ["icontains: lima", "is-json", "llm-rubric: polite"])
+def test_an_assertion_is_no_answer(load, gold):
+    with pytest.raises(ThinkBudgetError, match="promptfoo"):
+        load(f"prompt,answer\nWhy?,{gold}")
 
 
 def test_a_misspelt_column_or_tools_are_not_passed_over(load):

@@ -7,6 +7,9 @@ import openpyxl
 import pytest
 from arro3.core import Array, DataType, Table
 from arro3.io import write_parquet
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
 
 from pytest_thinkbudget import Task, ThinkBudgetError, task_file
 
@@ -39,9 +42,72 @@ def load(book, tmp_path):
 )
 def test_text_as_excel_saves_it(tmp_path, encoding, prompt):
     (tmp_path / "a.tsv").write_bytes(f"prompt\tanswer\r\n{prompt}\t7,5\r\n".encode(encoding))
-    loaded = task_file(tmp_path / "a.tsv").load(None)
+    if not encoding.startswith("utf"):
+        with pytest.raises(ThinkBudgetError, match=r"line 2: .*CSV UTF-8.*--think-encoding"):
+            task_file(tmp_path / "a.tsv").load(None)
+    # A Unicode file stays so, whatever is said of the run's other files.
+    named = "cp1252" if encoding.startswith("utf") else encoding
+    loaded = task_file(tmp_path / "a.tsv", encoding=named).load(None)
     assert loaded.tasks == [Task(id="001", prompt=prompt, answer=7.5)]
-    assert (loaded.code_page is None) == encoding.startswith("utf")
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+def test_a_file_in_two_encodings_is_refused_at_the_stray_line(tmp_path, encoding):
+    rows = "prompt,answer\n" + "Größe?,1\n" * 20
+    (tmp_path / "a.csv").write_bytes(rows.encode() + "Tür?,2\n".encode("cp1252"))
+    with pytest.raises(ThinkBudgetError, match="line 22"):
+        task_file(tmp_path / "a.csv", encoding=encoding).load(None)
+
+
+def test_a_resumed_run_keeps_the_encoding(project):
+    (project.path / "a.tasks.csv").write_bytes("prompt,answer\n几?,1\n".encode("gbk"))
+    run = project.run("--think-encoding=gbk", "--budget=0")
+    assert len(project.run(f"--think-resume={run.folder}", "--budget=8").records) == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "shown"),
+    [
+        (5, '0" kg"', "5 kg"),
+        (21.6449, '"$"#,##0.00', "$21.64"),
+        (1234.5, "[$€-407]#,##0", "€1,235"),
+        (0.125, "0.0%", "12.5%"),
+        (-3, "0;[Red]-0", "-3"),
+        (0.1 + 0.2, "General", "0.3"),
+        ("First_x0020_Name", "General", "First_x0020_Name"),
+    ],
+)
+def test_a_prompt_holds_what_the_cell_shows(book, load, value, form, shown):
+    book.active.append(["prompt", "answer"])
+    book.active.append([value, 1])
+    book.active["A2"].number_format = form
+    assert load().tasks[0].prompt == shown
+
+
+@pytest.mark.parametrize(
+    ("value", "style", "cause"),
+    [
+        (CellRichText("2", TextBlock(InlineFont(vertAlign="superscript"), "10")), {}, "raised"),
+        (CellRichText("a ", TextBlock(InlineFont(strike=True), "big")), {}, "struck"),
+        ("old", {"font": Font(strike=True)}, "struck"),
+        ('="a"&"b"', {}, "no saved result"),
+        (0.75, {"number_format": "# ?/?"}, "format"),
+        (1500, {"number_format": '0,"K"'}, "format"),
+    ],
+)
+def test_a_cell_whose_meaning_is_in_doubt_is_named(book, load, value, style, cause):
+    book.active.append(["context", "prompt", "answer"])
+    book.active.append([value, "?", 1])
+    for name, setting in style.items():
+        setattr(book.active["A2"], name, setting)
+    with pytest.raises(ThinkBudgetError, match=f"cell A2 .*{cause}"):
+        load()
+
+
+def test_a_hidden_row_is_refused(book, load):
+    book.active.row_dimensions[3].hidden = True
+    with pytest.raises(ThinkBudgetError, match="3 is in a hidden row"):
+        load(["prompt", "answer"], ["a", 1], ["b", 2])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +147,7 @@ def test_titles_merged_cells_and_other_sheets(book, load):
 
 @pytest.mark.parametrize("cell", ["#REF!", datetime.time(4, 30)])
 def test_a_broken_cell_is_refused_only_where_it_is_used(load, cell):
-    assert len(load(["prompt", "answer", "notes"], ["?", 1, cell]).tasks) == 1
+    assert len(load(["prompt", "answer", "_notes"], ["?", 1, cell]).tasks) == 1
     with pytest.raises(ThinkBudgetError, match="row 3: cell B3"):
         load(["?", cell])
 
@@ -105,8 +171,8 @@ def test_parquet(tmp_path):
     columns = {
         "id": Array([7, 8], DataType.int64()),
         "question": Array(["a", "b"], DataType.string()),
-        "answer": Array([0.1, 0.0], DataType.float32()),
+        "answer": Array([0.1, 12345678], DataType.float32()),
     }
     write_parquet(Table.from_pydict(columns), tmp_path / "a.parquet")
-    meant = [Task(id=7, prompt="a", answer="0.1"), Task(id=8, prompt="b", answer=0)]
+    meant = [Task(id=7, prompt="a", answer="0.1"), Task(id=8, prompt="b", answer=12345678)]
     assert task_file(tmp_path / "a.parquet").load(None).tasks == meant

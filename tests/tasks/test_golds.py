@@ -48,7 +48,7 @@ def test_a_formula_is_compared_as_one(gold, right, wrong):
 @pytest.mark.parametrize(
     "gold",
     [
-        *("C++", "A+", "B-52", "3-1", "2031-05-06", "n/a", "4:30", "3.10.2", "5 m/s", "e-mail"),
+        *("C++", "A+", "B-52", "3-1", "2031-05-06", "n/a", "4:30", "3.10.2", "AC/DC", "e-mail"),
         *(r"C:\pi\notes", r"\d+", "^a+$", "3, 1, 2", "[1, 2]", "O(n^2)", "x-ray", "$5 or $6", "B"),
     ],
 )

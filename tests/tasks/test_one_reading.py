@@ -242,3 +242,31 @@ def test_the_shared_replies_that_several_readings_misgraded(shared):
     assert not any(verdict.hidden_pass for verdict in verdicts[False])
     assert all(verdict.hidden_pass or verdict.unreadable for verdict in verdicts[True])
     assert 2 * sum(verdict.hidden_pass for verdict in verdicts[True]) > len(verdicts[True])
+
+
+def test_a_number_that_explains_a_formula_is_not_the_answer():
+    verdict = graded("The slope is 4x^3. It follows from the rule, with n = 4.", answer="4x^3")
+    assert verdict.unreadable
+
+
+@pytest.mark.parametrize(
+    ("gold", "reply", "passes"),
+    [
+        ("$5", "5 cents", False),
+        ("$5", "The answer is €5.", False),
+        ("$5", "It costs 5 dollars.", True),
+        ("5 km", "5km", True),
+        ("5 km", "The answer is 5 kilometres.", True),
+        ("5 km", "5", True),
+        ("5 km", "5 m", False),
+        ("5 km", "Answer: 5 km/h", False),
+        ("5 km", "\\boxed{5 \\text{ miles}}", False),
+        ("5 m²", "5 square meters", True),
+        ("5 m²", "5 m", False),
+        ("25%", "25 percent", True),
+        ("2 (hours)", "2 minutes", False),
+        ("5", "5 cents", True),
+    ],
+)
+def test_a_reply_in_another_unit_does_not_pass(gold, reply, passes):
+    assert graded(reply, answer=gold).hidden_pass is passes

@@ -23,7 +23,9 @@ _DAMAGE = (
 
 
 def benchmark(name: str, read_tasks: Callable[[bytes], list[Task]], source: Source) -> Suite:
-    def load(data_folder: Path | None, fields: object = None) -> LoadedSuite:
+    def load(
+        data_folder: Path | None, fields: object = None, encoding: object = None
+    ) -> LoadedSuite:
         data = read_source(source, data_folder)
         try:
             if not (tasks := read_tasks(data)):

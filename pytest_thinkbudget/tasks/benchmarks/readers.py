@@ -144,7 +144,7 @@ def mmlu_pro_tasks(data: bytes) -> list[Task]:
             id=f"{int(row['question_id']):05d}",
             prompt=row["question"].strip(),
             choices=row["options"],
-            answer=row["answer"],  # and not `answer_index`, which is wrong in one row
+            answer=f"({row['answer']})",  # and not `answer_index`, which is wrong in one row
         )
         subjects.setdefault(row["category"], []).append(task)
     return [task for turn in itertools.zip_longest(*subjects.values()) for task in turn if task]

@@ -5,14 +5,10 @@ from collections.abc import Sequence
 
 from pytest_thinkbudget.kinds.formula import is_formula
 from pytest_thinkbudget.kinds.number import is_number
-from pytest_thinkbudget.kinds.numerals import FULL_WIDTH, parse_number
+from pytest_thinkbudget.kinds.numerals import SWAP_MARKS, decimal_marks
+from pytest_thinkbudget.kinds.units import split_unit
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
 
-_PUNCTUATED = re.compile(
-    r"[^\w.,]{0,3}(\d[\d \u00a0\u202f'\u2019]*[.,][\d.,]*\d)(?:[eE][-+]?\d+)?[^\w.,]{0,3}"
-)
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_SWAP = str.maketrans(",.", ".,")
 _FAILED_CELL = re.compile(r"#[A-Z/0]{2,8}[!?]|#N/A|#{3,}|NaN|nan")
 _ALMOST_NUMBER = re.compile(
     r"(?i)(?:(?:about|approx\.?|ca\.?|[~≈<>]) ?[-$€£]?\d|-?\d[\d.,]*[ -][a-z]).*"
@@ -20,24 +16,24 @@ _ALMOST_NUMBER = re.compile(
 )
 _PADDED = re.compile(r"0\d{1,3}")  # five digits are a postal code
 _BRACKETED = re.compile(r"\((\d{1,3}(?:,\d{3})*|\d+)(\.\d+)?\)")
-_WITH_UNIT = re.compile(r"(-?[\d.,/]+) \([^\W\d][^()\d]*\)")
 # No word, and more than the digits and dashes of a date.
 _SYMBOLS = re.compile(r"(?!.*[^\W\d_]{3})(?=.*[,_^a-z])(?=.*[-+\d]).+")
 
 
 def interpret_answers(rows: Sequence[Row]) -> None:
     _follow_neighbours(_open_answers(rows))
-    _unify_decimals(rows)
+    _unify_decimals(_open_answers(rows, "number"))
     _refuse_broken_numbers(_open_answers(rows))
 
 
-def _open_answers(rows: Sequence[Row]) -> list[tuple[Row, str]]:
+def _open_answers(rows: Sequence[Row], or_kind: str | None = None) -> list[tuple[Row, str]]:
     """Those whose kind is left to be inferred."""
     return [
         (row, answer.strip())
         for row in rows
         if isinstance(answer := row.values.get("answer"), str)
-        and row.values.keys().isdisjoint(("kind", "choices", "labels", "schema"))
+        and row.values.get("kind") in (None, or_kind)
+        and row.values.keys().isdisjoint(("choices", "labels", "schema"))
     ]
 
 
@@ -47,12 +43,9 @@ def _follow_neighbours(answers: list[tuple[Row, str]]) -> None:
     texts = [(row, answer) for row, answer in others if not is_formula(answer)]
     numbers, formulas = len(answers) - len(others), len(others) - len(texts)
     for row, answer in texts:
-        bracketed = _BRACKETED.fullmatch(answer)
-        if with_unit := _WITH_UNIT.fullmatch(answer):  # 9 (apples)
-            row.values["answer"] = with_unit[1] if is_number(with_unit[1]) else answer
-        elif formulas > len(texts) and _SYMBOLS.fullmatch(answer[:1000]):
+        if formulas > len(texts) and _SYMBOLS.fullmatch(answer[:1000]):
             row.values["kind"] = "math"
-        elif bracketed and formulas and "," in answer:
+        elif formulas and "," in answer and _BRACKETED.fullmatch(answer):
             raise LineError(row.line, f"{answer[:40]} may be a pair or a number. Set `kind`.")
     odd = [(row, number) for row, text in texts if (number := _as_ledgers_write(text))]
     if numbers and 2 * (numbers + len(odd)) > len(answers):
@@ -62,23 +55,20 @@ def _follow_neighbours(answers: list[tuple[Row, str]]) -> None:
 
 
 def _as_ledgers_write(text: str) -> str | None:
-    """The number that a text is, if it is padded, in full-width digits, or negative by a mark."""
+    """The number that a text is, if it is padded, or negative by a mark."""
     if _PADDED.fullmatch(text):
         return str(int(text))
-    if _BRACKETED.fullmatch(text) or re.fullmatch(r"[\d,]+-", text):
-        return f"-{text.strip('()-')}"
-    narrow = text.translate(FULL_WIDTH)
-    return narrow if narrow != text and is_number(narrow) else None
+    is_negative = _BRACKETED.fullmatch(text) or re.fullmatch(r"[\d,]+-", text)
+    return f"-{text.strip('()-')}" if is_negative else None
 
 
 def _refuse_broken_numbers(answers: list[tuple[Row, str]]) -> None:
     """Graded as text, `#DIV/0!` or `about 12` would count every right reply as wrong."""
-    texts = [(row, answer) for row, answer in answers if parse_number(answer) is None]
+    texts = [(row, text) for row, text in answers if not (is_number(text) or text.isdigit())]
     mostly_numbers = 2 * len(texts) < len(answers)
     for row, answer in texts:
-        if _FAILED_CELL.fullmatch(answer) or (
-            mostly_numbers and _ALMOST_NUMBER.fullmatch(answer) and not is_formula(answer)
-        ):
+        is_vague = mostly_numbers and _ALMOST_NUMBER.fullmatch(answer) and not is_formula(answer)
+        if is_vague or _FAILED_CELL.fullmatch(answer):
             raise LineError(
                 row.line,
                 f"the answer {answer[:40]!r} is not a plain number. Write the number alone, or "
@@ -86,14 +76,13 @@ def _refuse_broken_numbers(answers: list[tuple[Row, str]]) -> None:
             )
 
 
-def _unify_decimals(rows: Sequence[Row]) -> None:
+def _unify_decimals(answers: list[tuple[Row, str]]) -> None:
     """Rewrites answers such as 1.250,5 with a decimal point, and refuses those in doubt."""
-    marks = [(row, _possible_marks(row)) for row in rows]
-    proven = {mark for _, mark in marks if len(mark) == 1}
-    for row, mark in marks:
-        if not mark:
-            continue
-        answer = str(row.values["answer"])
+    marks = [
+        (row, text, mark) for row, text in answers if (mark := decimal_marks(split_unit(text)[0]))
+    ]
+    proven = {mark for *_, mark in marks if len(mark) == 1}
+    for row, answer, mark in marks:
         if not row.may_have_decimal_comma:
             mark = "." if "." in mark and (mark == "." or "," not in proven) else ""
         elif len(mark) > 1:
@@ -105,19 +94,4 @@ def _unify_decimals(rows: Sequence[Row]) -> None:
                 "or 1.25, or set `kind` to text.",
             )
         if mark == ",":
-            row.values["answer"] = answer.translate(_SWAP)
-
-
-def _possible_marks(row: Row) -> str:
-    """The decimal marks under which the answer is a number; none if it needs no mark or is text."""
-    answer = row.values.get("answer")
-    if not isinstance(answer, str) or row.values.get("kind", "number") != "number":
-        return ""
-    match = _PUNCTUATED.fullmatch(answer[:200].strip())
-    if not match or row.values.keys() & {"choices", "labels", "schema"}:
-        return ""
-    if _EITHER.fullmatch(match[1]):
-        return ".,"
-    if parse_number(answer):
-        return "."
-    return "," if parse_number(answer.translate(_SWAP)) else ""
+            row.values["answer"] = answer.translate(SWAP_MARKS)

@@ -8,23 +8,31 @@ from contextlib import suppress
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
+from pytest_thinkbudget.conversations import checked_messages
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.kinds.asserts import parse_python
-from pytest_thinkbudget.kinds.choice import shown_choices
+from pytest_thinkbudget.kinds.choice import shown_choices, without_letters
 from pytest_thinkbudget.tasks.files.json_rows import DECODER
-from pytest_thinkbudget.tasks.files.names import TEXTS
+from pytest_thinkbudget.tasks.files.names import ANSWER_FORMS, TEXTS
 from pytest_thinkbudget.tasks.files.rows import Bare
 
 Fields = dict[str, Any]
 
 _LITERALS = {"true": True, "false": False, "null": None, "~": None}
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,300})(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_ASSERTION = re.compile(
+    r"(?:not-)?(?:is-(?:json|sql|xml)$|(?:i?contains[-a-z]*|equals|regex|starts-with|similar|fn"
+    r"|javascript|python|llm-rubric|grade|factuality|model-graded-[-a-z]+|levenshtein|file)"
+    r"(?:\([\d.]+\))?:)"
+)
 _CHAT = re.compile(r"""\[\s*\{\s*["'](?:role|content)["']""")
 
 
 def task_fields(cells: dict[str, list[Any]], *, is_table: bool, shuffles: bool) -> Fields:
     fields: Fields = {}
     for name, values in cells.items():
+        for unreadable in (each for each in _flat(values) if isinstance(each, ThinkBudgetError)):
+            raise unreadable
         if name == "id":
             fields[name] = "-".join(_text(name, value).strip() for value in values if value)
         elif name in ("visible", "hidden", "messages"):
@@ -36,15 +44,13 @@ def task_fields(cells: dict[str, list[Any]], *, is_table: bool, shuffles: bool) 
             fields[name] = [each for each in _as_text(name, _flat(items)) if str(each).strip()]
         elif name == "schema":
             fields[name] = _as_json(values[0])
-        elif name in ("kind", "entry_point"):
-            text = _text(name, values[0]).strip()
-            fields[name] = text.lower() if name == "kind" else text
+        elif name == "kind":
+            fields[name] = _text(name, values[0]).strip().lower()
         elif name not in (*TEXTS, "choices", "target_scores") and not name.startswith("answer"):
             fields[name] = _text(name, values[0])
     _add_question(fields, cells)
-    _add_answer(
-        fields, [each for each in cells.get("answer", ()) if each is not None], is_table=is_table
-    )
+    if answers := [each for each in cells.get("answer", ()) if each is not None]:
+        _add_answer(fields, answers, is_table=is_table)
     _add_choices(fields, cells, shuffles=shuffles)
     return fields
 
@@ -52,57 +58,41 @@ def task_fields(cells: dict[str, list[Any]], *, is_table: bool, shuffles: bool) 
 def _add_question(fields: Fields, cells: dict[str, list[Any]]) -> None:
     if "system" in cells:
         fields["system"] = _joined("system", cells["system"])
-    parts = [*cells.get("context", ())]
+    context, asked = cells.get("context", []), []
     for part in cells.get("prompt", ()):
-        part = _listed(part) if isinstance(part, str) and _CHAT.match(part) else part
-        if (
-            isinstance(part, list)
-            and part
-            and isinstance(part[0], dict)
-            and "messages" not in fields
-        ):
-            fields["messages"] = _as_text("messages", part)
-        else:
-            parts.append(part)
-    match fields.get("messages"):
-        case [*earlier, {"role": "user", "content": str(last), **others}] if not others:
-            has_own = any(
-                isinstance(part, str) and part in parts for part in cells.get("prompt", ())
-            )
-            if parts and not has_own:
-                fields["messages"] = earlier
-                parts.append(last)
-        case _ if "prompt" not in cells:
-            return  # A context alone is no question.
-    if any(parts):
-        fields["prompt"] = _joined("prompt", parts).strip()
+        match _listed(part) if isinstance(part, str) and _CHAT.match(part) else part:
+            case [dict(), *_] as messages if "messages" not in fields:
+                fields["messages"] = _as_text("messages", messages)
+            case text:
+                asked.append(text)
+    if context and fields.get("messages") and not any(asked):
+        *earlier, last = checked_messages(fields["messages"])
+        if last.role == "user":
+            fields["messages"], asked = earlier, [last.content]
+    if any(asked):
+        fields["prompt"] = _joined("prompt", context + asked).strip()
 
 
 def _joined(name: str, parts: list[Any]) -> str:
-    """A sentence that another column repeats is sent once."""
-    texts = [_text(name, part) for part in _flat(parts) if part is not None]
-    if len(texts) == 1:
-        return texts[0]
-    if len(parts) == 1:  # the paragraphs of one cell
-        return "\n\n".join(texts)
-    return "\n\n".join(
-        text
-        for at, text in enumerate(texts)
-        if len(text.split()) < 3
-        or not (text in texts[:at] or any(text in other != text for other in texts))
-    )
+    return "\n\n".join(_text(name, part) for part in _flat(parts) if part is not None)
 
 
 def _add_answer(fields: Fields, values: list[Any], *, is_table: bool) -> None:
-    if not values:
-        return
     answer = values[0] if len(values) == 1 else _flat(values)
     is_json = fields.get("kind") == "json" or "schema" in fields
-    if is_table and not is_json and fields.get("kind") != "text":
-        # [1, 2] may be an interval, so only a list of quoted texts holds accepted answers.
-        items = _listed(answer)
-        if isinstance(items, list) and items and all(type(item) is str for item in items):
+    match _listed(answer) if fields.get("kind") != "text" else None:
+        case {"role": "assistant"} | [{"role": "assistant"}] as message if not is_json:
+            answer = checked_messages(_as_text("messages", _flat([message])))[0].content
+        case dict() as mapping:
+            answer = mapping
+        # [1, 2] may be an interval, so only a list of quoted texts or of objects is taken apart.
+        case [_, *_] as items if is_table and all(type(each) in (str, dict) for each in items):
             answer = items
+    if "kind" not in fields and _ASSERTION.match(str(answer)):
+        raise ThinkBudgetError(
+            f"{answer!r:.60} is one of promptfoo's assertions, and no answer. Write the answer "
+            "alone, or set `kind` to text if these very words are meant."
+        )
     if is_json or any(isinstance(item, dict | list) for item in _flat([answer])):
         fields["answer"] = _as_json(answer)
     elif accepted := [_text("answer", item) for item in _flat([answer])]:
@@ -121,13 +111,21 @@ def _add_choices(fields: Fields, cells: dict[str, list[Any]], *, shuffles: bool)
     elif "choices" in cells:
         values = cells["choices"]
         options = _options(fields, values[0]) if len(values) == 1 else _flat(values)
-        fields["choices"] = _without_letters([_text("choices", each).strip() for each in options])
-    for first in (0, 1):
-        if given := cells.get(f"answer_from_{first}"):
-            letters = {str(at): letter for at, letter in enumerate(LETTERS, first)}
-            if (position := _text("answer", given[0]).strip().removesuffix(".0")) not in letters:
-                raise ThinkBudgetError(f"{position[:40]!r} is not a position counted from {first}.")
-            fields["answer"], fields["kind"] = letters[position], "choice"
+        fields["choices"] = without_letters([_text("choices", each).strip() for each in options])
+    for form in cells.keys() & set(ANSWER_FORMS):
+        given = _text("answer", cells[form][0]).strip()
+        names, name = {
+            "answer_letter": (LETTERS, given.strip("().").upper()),
+            "answer_text": (
+                fields.get("choices") or shown_choices(fields.get("prompt", "")),
+                given,
+            ),
+            "answer_from_0": (map(str, range(26)), given.removesuffix(".0")),
+            "answer_from_1": (map(str, range(1, 27)), given.removesuffix(".0")),
+        }[form]
+        if not (letters := _letters(list(names), [name])):
+            raise ThinkBudgetError(f"{given[:40]!r} names no option, as `{form}` reads it.")
+        fields["answer"], fields["kind"] = letters, "choice"
 
 
 def _shuffle(fields: Fields, options: list[str], right: list[Any]) -> None:
@@ -138,23 +136,25 @@ def _shuffle(fields: Fields, options: list[str], right: list[Any]) -> None:
         key=lambda option: hashlib.sha256(ascii((seed, option)).encode()).digest(),
     )
     right = [str(option).strip() for option in right]
-    letters = [letter for letter, each in zip(LETTERS, options, strict=False) if each in right]
-    fields.update(choices=options, answer=letters or None)
+    fields.update(choices=options, answer=_letters(options, right) or None)
+
+
+def _letters(options: list[str], right: list[str]) -> list[str]:
+    """In brackets, so that none can be taken for an option's text."""
+    return [f"({letter})" for letter, each in zip(LETTERS, options, strict=False) if each in right]
 
 
 def _options(fields: Fields, value: Any) -> list[Any]:
     """From a list, a mapping by letter, texts beside labels, lines, or text with | between them."""
     match value := _listed(value):
         case {"text": list(texts), "label": list(labels)}:
-            letters = dict(zip(map(str, labels), LETTERS, strict=False))
-            fields["answer"] = letters.get(str(fields.get("answer")), fields.get("answer"))
+            named = _letters(list(map(str, labels)), [str(fields.get("answer"))])
+            fields["answer"] = named or fields.get("answer")
             return texts
         case dict():
             by_letter = {str(letter).upper(): text for letter, text in value.items()}
             if sorted(by_letter) != list(LETTERS[: len(value)]):
-                raise ThinkBudgetError(
-                    "`choices` must be a list, or be lettered from A with no gap."
-                )
+                raise ThinkBudgetError("`choices` must be a list, or lettered from A with no gap.")
             return [by_letter[letter] for letter in sorted(by_letter)]
         case str():
             lines = [line for line in value.strip().split("\n") if line.strip()]
@@ -163,15 +163,6 @@ def _options(fields: Fields, value: Any) -> list[Any]:
                 raise ThinkBudgetError("`choices` holds one option. Put | between them: red|blue.")
             return parts
     return _flat([value])
-
-
-def _without_letters(options: list[str]) -> list[str]:
-    """`(A)9` and `A. 9` are lettered, and `A.D. 9` is not."""
-    labelled = [
-        re.fullmatch(rf"(?is)\(?{letter}(?:\) *|[.:] +|\.(?![a-z]))(.+)", option)
-        for letter, option in zip(LETTERS, options, strict=False)
-    ]
-    return [match[1] for match in labelled if match] if all(labelled) else options
 
 
 def _listed(value: Any) -> Any:
@@ -200,8 +191,6 @@ def _text(name: str, value: object) -> str:
         return re.sub(r"\A\s*\n", "", text) if text[:1].isspace() else text  # code is indented
     if isinstance(value, int | float):
         return str(value).lower()
-    if isinstance(value, ThinkBudgetError):
-        raise value
     what = "empty" if value is None else f"{value!r:.40}"
     raise ThinkBudgetError(f"`{name}` is {what}. Give text, in quotes if it holds `: `, [ or {{.")
 

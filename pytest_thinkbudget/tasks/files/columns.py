@@ -1,39 +1,36 @@
 """Decides which of a file's columns are which fields.
 
-A column is a field, or its name shows that it is a note, or the user has said what the question is.
-Any other may be part of the question, and so the file is refused.
+A column is a field, or its name cannot be part of a question, or the user has left it out.
+A file with any other column is refused. So is one with two columns for one field.
 """
 
-import difflib
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from string import ascii_lowercase
-from typing import NamedTuple
 
-from pytest_thinkbudget.tasks.files.names import BOOKKEEPING, COMMON, LISTS, NOTE, TEXTS, plain_name
+from pytest_thinkbudget.tasks.files.names import (
+    ABOUT_FILE,
+    ANSWER_FORMS,
+    BOOKKEEPING,
+    COMMON,
+    LIKE_ANSWER,
+    LISTS,
+    TEXTS,
+    plain_name,
+)
 from pytest_thinkbudget.tasks.files.rows import LineError, Row
-from pytest_thinkbudget.tasks.task import Task
 
 _TOOLS = ("tools", "tool_choice", "functions")
-_LIKE_ANSWER = re.compile("answer|expect|correct|gold|label$|output|reference")
-_SCORED_BY = ("answer", "answer_from_0", "answer_from_1", "target_scores", "hidden", "visible")
-# What holds for every task where it stands beside their list.
-_SHARED = {*COMMON["system"], *COMMON["context"], *COMMON["prompt"], *_TOOLS}
-_SHARED |= {"messages", "choices", "labels", "kind", "schema", "setup", "preamble", "tags"}
-
-
-class _Cell(NamedTuple):
-    line: int
-    value: object
+_SCORED_BY = {"answer", *ANSWER_FORMS, "target_scores", "hidden", "visible"}
 
 
 class Columns:
     def __init__(self, rows: Sequence[Row], given: Mapping[str, str]) -> None:
         self._rows, self._given = rows, given
         self._written: dict[str, str] = {}  # by plain name, like all the others
-        self._first: dict[str, _Cell] = {}  # that has a value
-        self._beside: dict[str, None] = {}
+        self._first_lines: dict[str, int] = {}  # of those that have a value
+        self._about_file: dict[str, None] = {}
         self._answers = {*COMMON["answer"], plain_name(given.get("answer", "answer"))}
         self._cells = [self._filled(row) for row in rows]
         self._used: set[str] = set()
@@ -42,17 +39,17 @@ class Columns:
         free = self._written.keys() - {name for names in named.values() for name in names}
         free |= self._answers & self._written.keys() & set(named.get("choices", ()))
         self._complete = {f for f, names in named.items() if self._written.keys() >= set(names)}
-        self._joined = {f: [n for n in names if n in self._written] for f, names in named.items()}
-        self._either: dict[str, list[str]] = {}  # a row gives the first that it has filled
-        for field, common in COMMON.items():
-            if field not in self._complete:
-                found = [name for name in common if name in free]
-                self._either[field] = [] if field in TEXTS else found
-                more = found if field in TEXTS else _spread(field, self._written, free)
-                self._joined[field] = self._joined.get(field, []) + more
-        self._fields = [f for f in COMMON if self._joined.get(f) or self._either.get(f)]
-        taken = {n for names in [*self._joined.values(), *self._either.values()] for n in names}
-        self._left = [name for name in self._first if name not in taken]
+        self._complete |= {"answer"} if self._complete & set(ANSWER_FORMS) else set()
+        self._joined = {f: [n for n in named.get(f, ()) if n in self._written] for f in COMMON}
+        self._either: dict[str, list[str]] = {field: [] for field in COMMON}  # a row fills one
+        for field in COMMON.keys() - self._complete:
+            found = [name for name in COMMON[field] if name in free]
+            self._either[field] = [] if field in TEXTS else found
+            self._joined[field] += found if field in TEXTS else _spread(field, self._written, free)
+        self._fields = [field for field in COMMON if self._joined[field] or self._either[field]]
+        # If the right option has a column of its own, its place would give it away.
+        answers = {*self._joined["answer"], *self._either["answer"]}
+        self.answer_is_a_choice = not answers.isdisjoint(self._joined["choices"])
         self._refuse_what_is_unclear()
 
     def rows(self) -> Iterable[tuple[Row, dict[str, list[object]]]]:
@@ -61,8 +58,10 @@ class Columns:
         for row, cells in zip(self._rows, self._cells, strict=True):
             found = {}
             for field in fields:
-                names = [name for name in self._either.get(field, ()) if name in cells][:1]
-                names += self._joined[field]
+                names = [name for name in self._either[field] if name in cells]
+                if field != "id" and any(cells[name] != cells[names[0]] for name in names[1:]):
+                    raise self._rivals(field, names, row.line)
+                names = names[:1] + self._joined[field]
                 while names and names[-1] not in cells:
                     names.pop()
                 if names:
@@ -70,31 +69,10 @@ class Columns:
                     found[field] = [cells.get(name) for name in names]
             yield row, found
 
-    @property
-    def answer_is_a_choice(self) -> bool:
-        """The right option has a column of its own, so its place would give it away."""
-        answers = {*self._joined["answer"], *self._either.get("answer", ())}
-        return not answers.isdisjoint(self._joined["choices"])
-
     def unused(self) -> list[str]:
         """Known once the rows have been read."""
-        return [*(self._written[n] for n in self._first if n not in self._used), *self._beside]
-
-    def refuse_deciding_notes(self, tasks: Sequence[Task]) -> None:
-        """If it alone tells apart two tasks with different answers, `comment` is the question."""
-        notes = [name for name in self._left if NOTE.fullmatch(name) and name[0] != "_"]
-        if not notes or self._knows_question:
-            return
-        seen: dict[object, tuple[Task, dict[str, object]]] = {}
-        for row, cells, task in zip(self._rows, self._cells, tasks, strict=True):
-            other, its_cells = seen.setdefault(task.conversation, (task, cells))
-            differing = [name for name in notes if cells.get(name) != its_cells.get(name)]
-            if differing and other.answer != task.answer:
-                raise self._unknown(differing, row.line)
-
-    @property
-    def _knows_question(self) -> bool:
-        return bool(self._complete & {"prompt", "messages"})
+        unused = [self._written[name] for name in self._first_lines if name not in self._used]
+        return [*unused, *self._about_file]
 
     def _filled(self, row: Row) -> dict[str, object]:
         cells = {}
@@ -107,15 +85,15 @@ class Columns:
             if name in cells:
                 raise LineError(row.line, f"`{name}` is given twice for one task. Keep one.")
             cells[name] = value
-        for written, value in row.beside.items():
-            if (name := plain_name(written)) in _SHARED and value and name not in cells:
-                self._written.setdefault(name, written)
-                cells[name] = value
+        for written, value in row.beside.items():  # It holds for each task that has none.
+            name = plain_name(written)
+            if isinstance(value, bool) or name == "id" or ABOUT_FILE.fullmatch(name):
+                self._about_file[written] = None
             elif value:
-                self._beside[written] = None
-        for name, value in cells.items():
-            if name not in self._first:
-                self._first[name] = _Cell(row.line, value)
+                self._written.setdefault(name, written)
+                cells.setdefault(name, value)
+        for name in cells:
+            self._first_lines.setdefault(name, row.line)
         return cells
 
     def _named(self, field: str) -> list[str]:
@@ -126,61 +104,62 @@ class Columns:
         return list(map(plain_name, parts))
 
     def _refuse_what_is_unclear(self) -> None:
-        for name in self._left:
-            if name in _TOOLS:
-                raise LineError(
-                    self._first[name].line,
-                    f"`{name}` cannot be sent, since tool calls are not supported. To ask without "
-                    f"it, give {self._option(unused=[*self._joined['unused'], name])}.",
-                )
-        unknown = [n for n in self._left if not (BOOKKEEPING.fullmatch(n) or NOTE.fullmatch(n))]
-        spare = sorted(self._left, key=lambda name: (name not in unknown, name != "solution"))
-        guess = {}
-        if not {"prompt", "messages"} & set(self._fields):
-            longest = sorted(spare, key=lambda name: -len(str(self._first[name].value)))
-            guess["prompt"] = longest[:1]
-        if not set(_SCORED_BY) & set(self._fields):
-            before = [*guess.get("prompt", self._joined["prompt"]), *self._first][0]
-            after = list(self._written)[list(self._written).index(before) + 1 :]
-            spare = [name for name in spare if name not in guess.get("prompt", ())]
-            spare.sort(key=lambda name: (not _LIKE_ANSWER.search(name), name not in after))
-            guess["answer"] = spare[:1]
-        if guess:
-            missing = " or the ".join(f"`{field}`" for field in guess)
-            # With the prompt named, the other columns are no longer refused.
-            is_whole = set(unknown) <= set(guess.get("answer", ()))
-            guess = guess if is_whole else {"prompt": self._joined["prompt"]} | guess
+        taken = {n for names in [*self._joined.values(), *self._either.values()] for n in names}
+        taken |= {name for field in self._complete - set(TEXTS) for name in COMMON[field]}
+        left = [n for n in self._first_lines if n not in taken and not BOOKKEEPING.fullmatch(n)]
+        line = self._first_lines[left[0]] if left else self._rows[0].line
+        leave_out = [*self._joined["unused"], *left]
+        if tools := [name for name in left if name in _TOOLS]:
+            raise LineError(
+                line,
+                f"`{tools[0]}` cannot be sent, since tool calls are not supported. To ask without "
+                f"it, give {self._option(unused=leave_out)}.",
+            )
+        is_known = {"prompt": {"prompt", "messages"}, "answer": _SCORED_BY}
+        if missing := [field for field, any_of in is_known.items() if not any_of & {*self._fields}]:
             raise LineError(
                 self._rows[0].line,
-                f"no column is known to be the {missing}. {self._listing()} Say which is which, "
-                f"as in {self._option(**guess)}, with + between all parts of the question.",
+                f"no column is known to be the `{'` or the `'.join(missing)}`. {self._listing()} "
+                f"Say which is which, as in {self._option(**{field: [] for field in missing})}, "
+                "with + between all parts of the question.",
             )
-        if unknown and not self._knows_question:
-            raise self._unknown(unknown, self._first[unknown[0]].line)
-
-    def _unknown(self, names: list[str], line: int) -> LineError:
-        shown = ", ".join(f"`{self._written[name][:40]}`" for name in names[:5])
-        field = "prompt" if self._joined["prompt"] else "messages"
-        own = self._joined["prompt"] or self._either["messages"]
-        if meant := difflib.get_close_matches(names[0][:40], COMMON, 1, 0.83):
-            use = f"If `{meant[0]}` is meant, give {self._option(**{meant[0]: names[:1]})}"
-        elif field == "prompt":
-            order = [name for name in self._written if name in (*own, *names)]
+        rivals = [name for name in left if LIKE_ANSWER.search(name)] + self._rival_reference()
+        if rivals and self._either["answer"]:
+            raise self._rivals("answer", self._either["answer"] + rivals, line)
+        if left and not self._complete & {"prompt", "messages"}:
+            field = "prompt" if self._joined["prompt"] else "context"
+            sent = [name for name in self._written if name in (*self._joined[field], *left)]
             # One of several might give the answer away, so none is put forward.
-            sent = self._option(prompt=order if len(names) == 1 else ["COLUMN", *own])
-            use = f"To send a column, give {sent}"
-        else:
-            use = f"To send a column, give {self._option(context=names if len(names) == 1 else [])}"
+            sent = sent if len(left) == 1 else ["COLUMN", *self._joined[field]]
+            raise LineError(
+                line,
+                f"{self._quoted(left)} may be part of the question. {self._listing()} To leave "
+                f"that out, give {self._option(unused=leave_out)}. To send a column, give "
+                f"{self._option(**{field: sent})}.",
+            )
+
+    def _rival_reference(self) -> list[str]:
+        """A right reply holds the answer. Some tools give the gold answer itself that name."""
+        for cells in self._cells if self._either["reference"] else ():
+            answers = [cells[name] for name in self._either["answer"] if name in cells]
+            gold = answers[0] if answers and isinstance(answers[0], str) else ""
+            if gold.casefold() not in str(cells.get("reference", gold)).casefold():
+                return ["reference"]
+        return []
+
+    def _rivals(self, field: str, names: list[str], line: int) -> LineError:
         return LineError(
             line,
-            f"{shown}{' and others' if len(names) > 5 else ''} may be part of the question. "
-            f"{self._listing()} {use}. If the question is whole as it is, give "
-            f"{self._option(**{field: own})}.",
+            f"each of {self._quoted(names)} could be the `{field}`. {self._listing()} "
+            f"Say which is, with {self._option(**{field: []})}.",
         )
 
     def _listing(self) -> str:
-        names = [f"`{written[:40]}`" for written in self._written.values()]
-        return f"The columns are {', '.join(names[:100])}{', ...' if len(names) > 100 else ''}."
+        return f"The columns are {self._quoted(list(self._written))}."
+
+    def _quoted(self, names: list[str]) -> str:
+        shown = ", ".join(f"`{self._written[name][:40]}`" for name in names[:100])
+        return f"{shown}, ..." if len(names) > 100 else shown
 
     def _option(self, **columns: list[str]) -> str:
         fields = dict(self._given)

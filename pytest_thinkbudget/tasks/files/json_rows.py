@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from pytest_thinkbudget.kinds.schemas import unique_keys
 from pytest_thinkbudget.tasks.files.names import task_list
-from pytest_thinkbudget.tasks.files.rows import Bare, LineError, Row
+from pytest_thinkbudget.tasks.files.rows import TOO_DEEP, Bare, LineError, Row
 
 DECODER = json.JSONDecoder(
     object_pairs_hook=unique_keys,
@@ -22,9 +22,7 @@ class _Reader:
     """Walks the outer lists itself, because `json` does not say where a value was."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
-        self._position = 0
-        self._line = 1
+        self._text, self._position, self._line = text, 0, 1
 
     def rows(self, beside: Mapping[str, object], closing: str = "") -> Iterator[Row]:
         while (character := self._next_character()) != closing:
@@ -65,15 +63,12 @@ class _Reader:
         try:
             value, end = DECODER.raw_decode(self._text, self._position)
         except json.JSONDecodeError as error:
-            raise LineError(
-                self._line,
-                f"this is not JSON ({error.msg.removesuffix(' at')}, at line {error.lineno}, "
-                f"column {error.colno}). Correct it.",
-            ) from None
+            cause = f"{error.msg.removesuffix(' at')}, at line {error.lineno}, column {error.colno}"
+            raise LineError(self._line, f"this is not JSON ({cause}). Correct it.") from None
         except ValueError as error:
             raise LineError(self._line, f"{error}. Keep one.") from None
         except RecursionError:
-            raise LineError(self._line, "this is nested too deeply to be a task.") from None
+            raise LineError(self._line, TOO_DEEP) from None
         self._move_to(end)
         return value
 

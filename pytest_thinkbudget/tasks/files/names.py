@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks.task import Task
 
-# Each field's columns. Those of a text are joined in this order; otherwise the first is taken.
+# The ways in which a user can say that a column names the right option.
+ANSWER_FORMS = ("answer_letter", "answer_text", "answer_from_0", "answer_from_1")
+# Each field's columns. Those of a text are joined in this order. Of any other, a task has one.
 COMMON = {field.name: (field.name,) for field in dataclasses.fields(Task)} | {
     "id": ("id", "task_id"),
     "system": ("system", "system_prompt"),
@@ -18,8 +20,8 @@ COMMON = {field.name: (field.name,) for field in dataclasses.fields(Task)} | {
         *("answer", "answers", "target", "ideal", "final_answer", "correct_answer", "answer_key"),
         *("expected", "expected_answer", "expected_output", "ground_truth"),
     ),
-    "answer_from_0": (),
-    "answer_from_1": (),
+    **dict.fromkeys(ANSWER_FORMS, ()),
+    "unit": (),
     "choices": ("choices", "options"),
     "target_scores": ("target_scores",),
     "visible": ("visible", "visible_test"),
@@ -29,14 +31,16 @@ COMMON = {field.name: (field.name,) for field in dataclasses.fields(Task)} | {
 TEXTS = ("system", "context", "prompt")
 LISTS = ("answer", "choices", "labels", "visible", "hidden", "tags")
 
-# By a name's last word. Bookkeeping is no part of a question, and a note seldom is.
+# Names that cannot be part of a question. Those of the second stand beside a list of tasks.
 BOOKKEEPING = re.compile(
-    r"(?:.*_)?(?:id|idx|index|solution|explanation|rationale|canary)s?|_.*|unnamed:?_0"
+    r"(?:(?:unique|task|question|problem|example|sample|row)_)?(?:id|uu?id|idx|index)"
+    r"|canary(?:_string)?|split|difficulty|meta(?:data)?|_.*|unnamed:?_0"
 )
-NOTE = re.compile(
-    r"(?:.*_)?(?:note|remark|comment|source|url|author|owner|category|subject|topic|type|level"
-    r"|difficulty|tag|split|metadata)s?"
+ABOUT_FILE = re.compile(
+    r"name|title|about|description|notes?|version|keywords|licen[cs]e|authors?|metrics"
+    r"|preferred_score"
 )
+LIKE_ANSWER = re.compile("answer|expect|correct|gold|truth|label$|output|target|ideal")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from arro3.core import DataType
+import numpy as np
 from arro3.io import read_parquet
 
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -17,7 +17,7 @@ def parquet_rows(data: bytes) -> Iterator[Row]:
     try:
         for batch in read_parquet(io.BytesIO(data), batch_size=256):
             columns = [
-                [_value(each, DataType.is_float32(column.type)) for each in column.to_pylist()]
+                [_value(each, "Float32" in str(column.type)) for each in column.to_pylist()]
                 for column in batch.columns
             ]
             names = batch.schema.names
@@ -32,16 +32,22 @@ def parquet_rows(data: bytes) -> Iterator[Row]:
         ) from None
 
 
-def _value(value: Any, is_single: bool = False) -> object:
+def _single(value: float) -> str:
+    """The shortest digits that give this float32. One that is no float32 keeps its own."""
+    single = np.float32(value)
+    return np.format_float_positional(single if float(single) == value else value, trim="-")
+
+
+def _value(value: Any, is_single: bool) -> object:
     match value:
         case None | str():
             return value
         case dict():
-            return {key: _value(item) for key, item in value.items()}
+            return {key: _value(item, is_single) for key, item in value.items()}
         case list() | tuple():
-            return list(map(_value, value))
+            return [_value(item, is_single) for item in value]
         case float():  # In single precision, 0.1 comes back as 0.10000000149.
-            return None if math.isnan(value) else Bare(f"{value:.7g}" if is_single else value)
+            return None if math.isnan(value) else Bare(_single(value) if is_single else value)
         case bool():
             return Bare(str(value).lower())
         case bytes():

@@ -3,7 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from pytest_thinkbudget.tasks.files.names import NOTE, plain_name
+from pytest_thinkbudget.tasks.files.names import plain_name
+
+MAX_LINES_ABOVE_HEADER = 50
+TOO_DEEP = "this is nested too deeply to be a task."
+
+Record = tuple[int, Sequence[object]]  # a line's number and its cells, "" where one is empty
 
 
 class LineError(Exception):
@@ -26,11 +31,6 @@ class Row:
     may_have_decimal_comma: bool = False
 
 
-MAX_LINES_ABOVE_HEADER = 50
-
-Record = tuple[int, Sequence[object]]  # a line's number and its cells, "" where one is empty
-
-
 def header_rank(record: Record, prompts: Set[str]) -> tuple[int, ...]:
     """Lowest for the first row that names a prompt, or else for the first of several cells.
 
@@ -51,7 +51,7 @@ def table_rows(records: Iterable[Record], like: Row) -> Iterator[Row]:
     names = [str(cell) or f"unnamed {at}" for at, cell in enumerate(header[:width])]
     seen = set()
     for name in map(plain_name, names):
-        if name in seen and not NOTE.fullmatch(name):
+        if name in seen and not name.startswith("_"):
             raise LineError(line, f"`{name}` is given twice for one task. Keep one.")
         seen.add(name)
     for line, cells in records:

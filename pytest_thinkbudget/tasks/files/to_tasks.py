@@ -9,7 +9,7 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.tasks.files.answers import interpret_answers
 from pytest_thinkbudget.tasks.files.cells import task_fields
 from pytest_thinkbudget.tasks.files.columns import Columns
-from pytest_thinkbudget.tasks.files.rows import LineError, Row
+from pytest_thinkbudget.tasks.files.rows import TOO_DEEP, LineError, Row
 from pytest_thinkbudget.tasks.suite import LoadedSuite
 from pytest_thinkbudget.tasks.task import Task
 
@@ -25,19 +25,12 @@ def rows_to_tasks(written: Iterable[Row], fields: Mapping[str, str]) -> LoadedSu
     rows = list(_by_field(columns))
     interpret_answers(rows)
     _restore_whole_ids(rows)
-    tasks = []
-    first_lines: dict[str, int] = {}
-    for position, row in enumerate(rows, 1):
-        task = _task(row, default_id=f"{position:03d}")
-        if task.id in first_lines:
-            raise LineError(
-                row.line,
-                f"the id {task.id!r} was already used on line {first_lines[task.id]}. "
-                "Give each task its own.",
-            )
-        first_lines[task.id] = row.line
-        tasks.append(task)
-    columns.refuse_deciding_notes(tasks)
+    tasks = [_task(row, default_id=f"{position:03d}") for position, row in enumerate(rows, 1)]
+    firsts: dict[str, Row] = {}
+    for task, row in zip(tasks, rows, strict=True):
+        if (first := firsts.setdefault(task.id, row)) is not row:
+            used = f"the id {task.id!r} was already used on line {first.line}"
+            raise LineError(row.line, f"{used}. Give each task its own.")
     return LoadedSuite(tasks, unused=columns.unused())
 
 
@@ -45,20 +38,13 @@ def _within_limits(rows: Iterable[Row]) -> Iterator[Row]:
     total = 0
     for count, row in enumerate(rows, 1):
         try:
-            total += _characters(row.values)
+            total += _characters([row.values, row.beside])
         except RecursionError:
-            raise LineError(row.line, "this is nested too deeply to be a task.") from None
+            raise LineError(row.line, TOO_DEEP) from None
         if count > MAX_TASKS or total > MAX_TOTAL_CHARACTERS:
-            raise _too_large(row)
+            limit = f"{MAX_TASKS:,} tasks or {MAX_TOTAL_CHARACTERS:,} characters"
+            raise LineError(row.line, f"the file is over the limit of {limit}. Split it.")
         yield row
-
-
-def _too_large(row: Row) -> LineError:
-    return LineError(
-        row.line,
-        f"the file is over the limit of {MAX_TASKS:,} tasks or {MAX_TOTAL_CHARACTERS:,} "
-        "characters. Split it into several.",
-    )
 
 
 def _characters(value: object) -> int:
@@ -69,20 +55,15 @@ def _characters(value: object) -> int:
 
 
 def _by_field(columns: Columns) -> Iterator[Row]:
-    shuffles, total = columns.answer_is_a_choice, 0
     for row, cells in columns.rows():
-        total += (size := _characters(cells))  # now with what the tasks share
-        if total > MAX_TOTAL_CHARACTERS:
-            raise _too_large(row)
-        if size > MAX_TASK_CHARACTERS:
-            raise LineError(
-                row.line,
-                f"this task is over the limit of {MAX_TASK_CHARACTERS:,} characters. Shorten it.",
-            )
+        if _characters(cells) > MAX_TASK_CHARACTERS:
+            limit = f"{MAX_TASK_CHARACTERS:,} characters"
+            raise LineError(row.line, f"this task is over the limit of {limit}. Shorten it.")
         try:
-            yield replace(row, values=task_fields(cells, is_table=row.is_table, shuffles=shuffles))
+            fields = task_fields(cells, is_table=row.is_table, shuffles=columns.answer_is_a_choice)
         except ThinkBudgetError as error:
             raise LineError(row.line, str(error)) from None
+        yield replace(row, values=fields)
 
 
 def _restore_whole_ids(rows: list[Row]) -> None:
@@ -95,14 +76,10 @@ def _restore_whole_ids(rows: list[Row]) -> None:
 
 def _task(row: Row, default_id: str) -> Task:
     fields: dict[str, Any] = {"id": default_id} | row.values
-    if "prompt" not in fields and "messages" not in fields:
-        raise LineError(row.line, "this task has no `prompt`. Add one, or remove the row.")
     try:
         task = Task(**fields)
     except ThinkBudgetError as error:
-        hint = " For a position, give --think-fields answer_from_0=COLUMN or answer_from_1=COLUMN."
-        is_position = "choices" in fields and str(fields.get("answer")).isdigit()
-        raise LineError(row.line, f"{error}{hint if is_position else ''}") from None
+        raise LineError(row.line, str(error)) from None
     if task.answer is None and not task.hidden:
         # Scored by the test that it is shown, a policy would look better than it is.
         needed = "an `answer`" if "answer" in task.question.parts else "`hidden` asserts"

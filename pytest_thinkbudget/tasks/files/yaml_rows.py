@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import yaml
 
 from pytest_thinkbudget.kinds.schemas import unique_keys
-from pytest_thinkbudget.tasks.files.names import task_list
-from pytest_thinkbudget.tasks.files.rows import Bare, LineError, Row
+from pytest_thinkbudget.tasks.files.names import COMMON, task_list
+from pytest_thinkbudget.tasks.files.rows import TOO_DEEP, Bare, LineError, Row
 
 MAX_DEPTH = 50
 MAX_ITEMS = 10_000  # in one task; aliases can multiply a small file
@@ -25,9 +25,9 @@ def yaml_rows(text: str) -> Iterator[Row]:
             "YAML takes the prompt from its # onwards as a comment. Put the prompt in quotes.",
         )
     try:
-        _refuse_deep_nesting(text)
+        anchors = set(_anchored_mappings(text))
         for document in yaml.compose_all(text, _LOADER):
-            yield from _document_rows(document)
+            yield from _document_rows(document, anchors)
     except yaml.MarkedYAMLError as error:
         raise LineError(
             error.problem_mark.line + 1 if error.problem_mark else 1,
@@ -39,26 +39,28 @@ def yaml_rows(text: str) -> Iterator[Row]:
         raise LineError(line, "YAML does not allow control characters. Remove them.") from None
 
 
-def _refuse_deep_nesting(text: str) -> None:
-    """The C loader can recurse until it crashes the interpreter."""
+def _anchored_mappings(text: str) -> Iterator[int]:
+    """Their lines. It also refuses deep nesting, on which the C loader would crash."""
     depth = 0
     for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if depth > MAX_DEPTH:
-            raise LineError(
-                event.start_mark.line + 1 if event.start_mark else 1,
-                "this is nested too deeply to be a task.",
-            )
+            raise LineError(line, TOO_DEEP)
+        if isinstance(event, yaml.MappingStartEvent) and event.anchor:
+            yield line
 
 
-def _document_rows(document: yaml.Node) -> Iterator[Row]:
+def _document_rows(document: yaml.Node, anchors: set[int]) -> Iterator[Row]:
     beside = {}
     if isinstance(document, yaml.MappingNode):
         parts = _pairs(document, itertools.count())
         if key := task_list({name: part.value for name, part in parts.items()}):
             document = parts.pop(key)
             beside = _values(parts, itertools.count())
+            for name in parts.keys() - COMMON.keys():  # It is there for tasks to merge.
+                beside[name] = _line(parts[name]) in anchors or beside[name]
     for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
         if not _is_null(node):
             count = itertools.count()
@@ -101,9 +103,8 @@ def _value(node: yaml.Node, count: Iterator[int], depth: int = 0) -> object:
 
 def _count(node: yaml.Node, count: Iterator[int], depth: int) -> None:
     if next(count) > MAX_ITEMS or depth > MAX_DEPTH:
-        raise LineError(
-            _line(node), f"this is over the limit of {MAX_ITEMS:,} items, {MAX_DEPTH} deep."
-        )
+        limit = f"{MAX_ITEMS:,} items, {MAX_DEPTH} deep"
+        raise LineError(_line(node), f"this is over the limit of {limit}.")
 
 
 def _is_null(node: yaml.Node) -> bool:

@@ -42,6 +42,7 @@ class _Mode:
     left_out: set[str] = field(default_factory=set)
     limit_field: str = "max_tokens"
     opened_by_prompt: bool = False
+    is_opaque: bool = False  # it thinks, but neither shows nor counts that
     refusal: str | None = None  # why replies in this mode would not be what they claim
 
 
@@ -52,10 +53,9 @@ class ChatEndpoint:
         self.slots = settings.parallel or _DEFAULT_SLOTS
         self._path = listing.prefix + "/chat/completions"
         self._settings = settings
-        self._families = inline_families(settings)
         self._modes = {False: _Mode(), True: _Mode()}
         self._context_tokens: int | None = None
-        self._unmet_sampling: list[str] = []
+        self._unmet_sampling: dict[str, int] = {}  # what a Modelfile would have to set
 
     async def open(self) -> None:
         for thinking in (True, False):
@@ -70,13 +70,23 @@ class ChatEndpoint:
         refused = {name for mode in self._modes.values() for name in mode.left_out}
         if names := [name for name in ("temperature", "top_p", "top_k", "seed") if name in refused]:
             notes.append(f"The API of {self.model} refuses {', '.join(names)}, and uses its own.")
-        if self._unmet_sampling:
+        if lines := [f"PARAMETER {name} {x}" for name, x in self._unmet_sampling.items()]:
             notes.append(
                 f"Ollama samples {self.model} with its own repeat_penalty (1.1 by default) and "
                 "top_k, which a request cannot set. To sample as this run states, add to its "
-                f"Modelfile: {'; '.join(self._unmet_sampling)}."
+                f"Modelfile: {'; '.join(lines)}."
             )
         return notes
+
+    def sent(self) -> dict[str, dict[str, object]]:
+        """For each mode that works, the fields of a request that shape the reply."""
+        wanted = self._settings.sampling()._asdict() | {"seed": self._settings.seed}
+        return {
+            "on" if thinking else "off": mode.switches
+            | {n: x for n, x in wanted.items() if n not in {*mode.left_out, *self._unmet_sampling}}
+            for thinking, mode in self._modes.items()
+            if not mode.refusal
+        }
 
     def refusal(self, *, thinking: bool) -> str | None:
         return self._modes[thinking].refusal
@@ -94,8 +104,15 @@ class ChatEndpoint:
         has_thought = bool(parted.thought.strip()) or stream.hides_thought
         if has_thought and not thinking:
             raise ThinkBudgetError(self._disobeyed(thinking=False))
-        cut_off = stream.finish == "length"
-        think_tokens = usage.think_tokens if has_thought else 0
+        if not usage.can_hold(parted.answer):
+            raise ThinkBudgetError(
+                f"The answer of {self.model} is far longer than its count of tokens, so it holds "
+                "the thought. Name the markers with --think-open-marker and --think-close-marker."
+            )
+        cut_off = stream.is_cut_off
+        # A short thought that is neither shown nor counted cannot be told from none.
+        has_thought = has_thought or (thinking and self._modes[True].is_opaque)
+        think_tokens = (None if parted.has_leaked else usage.think_tokens) if has_thought else 0
         if has_thought and cut_off and not parted.answer:
             think_tokens = usage.tokens
         if self._context_tokens:
@@ -118,8 +135,11 @@ class ChatEndpoint:
         )
 
     def _part(self, stream: ChatStream, thinking: bool) -> Parted:
+        """Wherever there may be a thought, a closing marker that nothing opened ends one."""
         starts_inside = self._modes[True].opened_by_prompt
-        return part(stream, self._families, is_open=starts_inside and (thinking or None))
+        may_think = thinking or stream.hides_thought
+        is_open = (starts_inside and thinking) or (None if starts_inside or may_think else False)
+        return part(stream, inline_families(self._settings, may_think=may_think), is_open=is_open)
 
     async def _request(self, job: Job, limit: int, thinking: bool) -> tuple[ChatStream, Usage]:
         stream = ChatStream(limit)
@@ -131,9 +151,10 @@ class ChatEndpoint:
         usage = stream.usage
         if stream.overran or (usage and usage.completion_tokens > limit):
             raise self.server.fault(f"sent more than the limit of {limit} tokens")
-        if not (stream.content or stream.reasoning or (usage and usage.think_tokens)):
+        is_paid_for = stream.is_cut_off and usage and usage.tokens > 0
+        if not (stream.content or stream.reasoning or stream.hides_thought or is_paid_for):
             raise self.server.fault("sent an empty reply")
-        if stream.finish not in ("stop", "length", "eos"):
+        if stream.finish not in ("stop", "eos") and not stream.is_cut_off:
             filtered = " (content filter)" if stream.finish == "content_filter" else ""
             raise self.server.fault(f"broke off its reply{filtered}")
         if not usage or usage.tokens <= 0:
@@ -181,16 +202,21 @@ class ChatEndpoint:
             except failures.RefusedError as error:
                 if not (error.blames_request and _adapt(mode, error.reason)):
                     raise
-        parted = part(stream, self._families, is_open=None)
+        parted = self._first_part(stream)
+        is_shown = bool(parted.thought.strip())
         mode.opened_by_prompt = parted.opened_by_prompt
-        return bool(parted.thought.strip()) or stream.hides_thought
+        mode.is_opaque = not (is_shown or (stream.usage and stream.usage.think_tokens))
+        return is_shown or stream.hides_thought
+
+    def _first_part(self, stream: ChatStream) -> Parted:
+        return part(stream, inline_families(self._settings, may_think=True), is_open=None)
 
     async def _first_words(self, thinking: bool) -> ChatStream:
         """The start of a reply: up to the first sign of a thought, or all of it."""
         stream = ChatStream(_CHECK_TOKENS)
 
         def shows_thought() -> bool:
-            return bool(part(stream, self._families, is_open=None).thought.strip())
+            return bool(self._first_part(stream).thought.strip())
 
         body = self._body(_CHECK, _CHECK_TOKENS, thinking)
         await self.server.stream_once(

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from pytest_thinkbudget.energy.ledger_choice import open_ledger
 from pytest_thinkbudget.engine.backend import Backend
 from pytest_thinkbudget.engine.backends.servers import failures
@@ -56,6 +58,12 @@ async def _open(network: Network, settings: Settings) -> Backend | ChatServer:
         )
     endpoints = [ChatEndpoint(listing, settings) for listing in listings]
     await asyncio.gather(*(endpoint.open() for endpoint in endpoints))
+    if any(endpoint.sent() != endpoints[0].sent() for endpoint in endpoints):
+        raise ThinkBudgetError(
+            f"The servers of {info.name} take different sampling settings or thinking switches, so "
+            "their replies cannot be pooled. Run them one by one, and compare the runs."
+        )
+    info = replace(info, sent=endpoints[0].sent())
     ledger = open_ledger(settings.meter, info.runs_on)
     return ChatServer(network, endpoints, info, settings, ledger)
 

@@ -52,14 +52,14 @@ def check_room(context_tokens: int, prompt: Conversation, usage: Usage) -> None:
     )
 
 
-async def unmet_sampling(server: Server, model: str, top_k: int) -> list[str]:
-    """The lines that the model's Modelfile lacks: a request cannot set these."""
+async def unmet_sampling(server: Server, model: str, top_k: int) -> dict[str, int]:
+    """The parameters that the model's Modelfile lacks: a request cannot set these."""
     try:
         shown = await server.ask_once("/api/show", _Modelfile, {"model": model})
     except failures.RequestError:
-        return []
-    return [
-        f"PARAMETER {name} {value}"
+        return {}
+    return {
+        name: value
         for name, value in {"repeat_penalty": 1, "top_k": top_k}.items()
         if not re.search(rf"^{name}\s+{value}$", shown.parameters, re.MULTILINE)
-    ]
+    }

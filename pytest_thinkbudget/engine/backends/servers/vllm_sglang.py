@@ -142,6 +142,13 @@ class Sglang(Vllm):
     version_path = "/server_info"
     upgrade = "Upgrade SGLang to 0.5.17 or later."
 
+    async def _request(
+        self, prompt: Sequence[int], max_tokens: int, sampling: Mapping[str, float], scored: bool
+    ) -> Completion:
+        """It scales log-probabilities by the temperature, so they are raw only at 1 and greedy."""
+        is_raw = sampling["temperature"] in (0, 1)
+        return await super()._request(prompt, max_tokens, sampling, scored and is_raw)
+
 
 class _Stream:
     def __init__(self, max_tokens: int) -> None:

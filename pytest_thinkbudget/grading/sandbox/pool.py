@@ -24,12 +24,12 @@ class Sandbox:
 
     def __init__(self, *, trusted: bool = False, unconfined: bool = False) -> None:
         self._trusted = trusted
-        self._confined: bool | None = False if unconfined else None  # None until it is tried
+        self._confined = not unconfined
+        self._is_tried = unconfined  # whether `_confined` is final
         self._first_start = threading.Lock()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._idle: defaultdict[str | None, list[Connection]] = defaultdict(list)
         self._busy: set[Connection] = set()
-        self._all_returned = threading.Condition(self._lock)
         self._closed = False
 
     def run(
@@ -41,57 +41,54 @@ class Sandbox:
         background: bool = False,
     ) -> Outcome:
         """Runs the job in a child of a server that has `library` loaded."""
-        confined = self._can_confine()
-        for _ in range(_ATTEMPTS):
-            try:
-                return self._run_once(job, limit_seconds, confined, library, background)
-            except ServerLostError as error:
-                reason = error
-                self._drop_idle()  # what killed one server has probably killed the others
-        raise ThinkBudgetError(
-            f"The sandbox failed {_ATTEMPTS} times in a row ({reason}), so an answer was not "
-            "graded. Check that the machine has free memory and that nothing is killing its "
-            "processes, then run again."
-        )
+        self._try_confinement()
+        try:
+            return self._run_with_retries(job, limit_seconds, library, background)
+        except ServerLostError as error:
+            raise ThinkBudgetError(
+                f"The sandbox failed {_ATTEMPTS} times in a row ({error}), so an answer was not "
+                "graded. Check that the machine has free memory and that nothing is killing its "
+                "processes, then run again."
+            ) from None
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             for connection in self._busy:
                 connection.kill()
-            self._all_returned.wait_for(lambda: not self._busy, timeout=1)
+            self._lock.wait_for(lambda: not self._busy, timeout=1)
         self._drop_idle()
 
-    def _can_confine(self) -> bool:
+    def _try_confinement(self) -> None:
+        """Runs an empty job before any other. If that fails, only trusted code goes on."""
         if sys.platform not in ("linux", "darwin"):
             raise ThinkBudgetError("Code is graded only on Linux and macOS. On Windows, use WSL 2.")
         with self._first_start:
-            if self._confined is None:
-                reason = self._why_not_confined()
-                if reason and not self._trusted:
-                    raise ThinkBudgetError(_NO_SANDBOX.format(reason=reason))
-                self._confined = reason is None
-            return self._confined
+            if self._is_tried:
+                return
+            try:
+                self._run_with_retries({"do": "nothing"}, _START_SECONDS, None, False)
+            except ServerLostError as error:
+                if not self._trusted:
+                    raise ThinkBudgetError(_NO_SANDBOX.format(reason=error)) from None
+                self._confined = False
+            self._is_tried = True
 
-    def _why_not_confined(self) -> str | None:
+    def _run_with_retries(
+        self, job: dict[str, Any], limit_seconds: float, library: str | None, background: bool
+    ) -> Outcome:
         for _ in range(_ATTEMPTS):
             try:
-                self._run_once({"do": "nothing"}, _START_SECONDS, True, None, False)
+                return self._run_once(job, limit_seconds, library, background)
             except ServerLostError as error:
-                reason = str(error)
-            else:
-                return None
-        return reason
+                last_error = error
+                self._drop_idle()  # what killed one server has probably killed the others
+        raise last_error
 
     def _run_once(
-        self,
-        job: dict[str, Any],
-        limit_seconds: float,
-        confined: bool,
-        library: str | None,
-        background: bool,
+        self, job: dict[str, Any], limit_seconds: float, library: str | None, background: bool
     ) -> Outcome:
-        connection = self._borrow(confined, library)
+        connection = self._borrow(library)
         reusable = False
         try:
             outcome = connection.run(job, limit_seconds, background)
@@ -105,13 +102,13 @@ class Sandbox:
                 else:
                     connection.close()
                 self._busy.remove(connection)
-                self._all_returned.notify_all()
+                self._lock.notify_all()
 
-    def _borrow(self, confined: bool, library: str | None) -> Connection:
+    def _borrow(self, library: str | None) -> Connection:
         with self._lock:
             if self._closed:
                 raise ThinkBudgetError("The grader is closed. Make a new one to grade more code.")
-            idle = self._idle[library]
+            idle, confined = self._idle[library], self._confined
             connection = idle.pop() if idle else Connection(confined=confined, library=library)
             self._busy.add(connection)
             return connection

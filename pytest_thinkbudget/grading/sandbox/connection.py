@@ -67,7 +67,7 @@ class Connection:
         self._scratch = Path(tempfile.mkdtemp(prefix="thinkbudget-")).resolve()
         try:
             self._start(confined, library)
-        except (OSError, RuntimeError, ValueError) as error:  # all three, from the two bindings
+        except (OSError, RuntimeError, ValueError) as error:  # from Landlock and seccomp too
             scratch.remove(str(self._scratch))
             raise ServerLostError(str(error).partition("\n")[0]) from error
 
@@ -132,11 +132,11 @@ class Connection:
             if not self._poll.poll(min(stall_seconds * 1000, 2**31 - 1)):
                 raise ServerLostError(f"its server was silent for {stall_seconds:.0f} s")
             if not (chunk := self._replies.read(count - len(received))):
-                raise ServerLostError(self._last_words())
+                raise ServerLostError(self._cause_of_death())
             received += chunk
         return bytes(received)
 
-    def _last_words(self) -> str:
+    def _cause_of_death(self) -> str:
         assert self._process.stderr
         self.kill()
         lines = self._process.stderr.read().decode(errors="replace").splitlines()

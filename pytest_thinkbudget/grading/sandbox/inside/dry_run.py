@@ -1,6 +1,11 @@
-"""Finds a task's checks that never run, by running its tests where each of them must fail.
+"""Refuses a task whose checks would let a wrong answer through.
 
-In a dry run every assert fails, and the answer is a placeholder. No real answer is involved, so
+1. A function or class that holds checks must be named somewhere.
+2. A top-level statement that leads to an assert must reach one.
+3. Each test must fail.
+
+The last two are tried in a dry run, where every assert fails and the answer is a placeholder. Rule
+3 alone would miss checks that never run beside one that does. No real answer is involved, so
 whether a task is refused does not depend on the model.
 """
 
@@ -24,7 +29,7 @@ class _Used(BaseException):
 
 
 class _PlaceholderError(Exception):
-    pass
+    """The placeholder answer raises this, for tests that only require that nothing is raised."""
 
 
 class _DryRun:
@@ -34,7 +39,7 @@ class _DryRun:
         self.checks = self._calls = 0
         methods = {f"__{name}__": self._use for name in _USES}
         self.placeholder = type("Placeholder", (), methods | {"__call__": self._call})()
-        self.result: object = None
+        self.result: object = None  # of a call to the placeholder, or _PlaceholderError to raise
 
     def fail(self) -> NoReturn:
         self.checks += 1
@@ -74,8 +79,8 @@ class _FailEveryAssert(ast.NodeTransformer):
 def refuse_idle_tests(
     trees: Sequence[ast.Module], read: Sequence[set[str]], answer_names: set[str]
 ) -> None:
-    """Takes the preamble, the setup and the tests, with the names each reads. Spoils the trees."""
-    tests = trees[2:]
+    """Takes the preamble, the setup and the tests, with the names each reads. Alters the trees."""
+    preamble, _, *tests = trees
     if all(isinstance(statement, ast.Assert) for test in tests for statement in test.body):
         return
     checking = _checking_names(tests, read, answer_names)
@@ -102,7 +107,7 @@ def refuse_idle_tests(
                     never_failed.pop(tree, None)
                 if failed or run.checks > checks:
                     unreached.pop(statement, None)
-            if tree is trees[0]:
+            if tree is preamble:
                 namespace |= dict.fromkeys(answer_names, run.placeholder)
         if not unreached and not never_failed:
             return
@@ -134,7 +139,7 @@ def _checking_names(
             and (node.name in checking or _raises(node))
             and not _is_helper(node, answer_names)
         ):
-            call = _call(node, answer_names)
+            call = _suggested_call(node, answer_names)
             raise IdleTestError(f"Nothing runs `{node.name}`. After it, write `{call}`.")
     return checking
 
@@ -185,13 +190,14 @@ def _is_helper(definition: ast.stmt, answer_names: set[str]) -> bool:
 
 
 def _serves_others(test: ast.Module, read_elsewhere: list[set[str]]) -> bool:
+    """Whether it only defines what other tests use, and so need not fail."""
     only_defines = all(
         isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom)) for node in test.body
     )
     return only_defines and any(bound_names(test.body) & names for names in read_elsewhere)
 
 
-def _call(
+def _suggested_call(
     definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, answer_names: set[str]
 ) -> str:
     name = definition.name

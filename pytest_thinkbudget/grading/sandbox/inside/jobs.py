@@ -92,7 +92,7 @@ def _generate(examples: list[tuple[Any, ...]]) -> list[bytes]:
 def _compile_task(
     report: wire.Report, *, sources: list[str], function: str | None, noting: bool
 ) -> None:
-    """The sources are the preamble, the setup and the tests. Each gives one result."""
+    """Reports the code of the preamble, setup and each test, with the names it binds and needs."""
     trees, read = [], []
     provided = set(vars(builtins))
     answer_names = {function} if function else set()
@@ -130,6 +130,7 @@ def _test(
 ) -> None:
     # Taken before the answer runs, since it may rebind builtins.
     execute, note = exec, report.add
+    loaded_preamble, _, _ = marshal.loads(preamble)
     loaded_setup, _, tested = marshal.loads(setup)
     loaded_tests = [marshal.loads(test) for test in tests]
     tested.update(*(names for _, _, names in loaded_tests))
@@ -141,7 +142,7 @@ def _test(
     module = sys.modules["answer"] = types.ModuleType("answer")
     module.__file__ = f"{_SCRATCH}/answer.py"
     namespace = vars(module)
-    execute(marshal.loads(preamble)[0], namespace)
+    execute(loaded_preamble, namespace)
     execute(code, namespace)
     execute(loaded_setup, namespace)
     note(wire.PASSED)

@@ -46,7 +46,7 @@ class MetadataPipes:
         with contextlib.suppress(BlockingIOError):
             os.write(self._reply, bytes([code]))
 
-    def _change(self, child_pid: int, theirs: int, mode: int, *times_ns: int) -> None:
+    def _change(self, child_pid: int, theirs: int, mode: int, atime_ns: int, mtime_ns: int) -> None:
         ours = os.open(f"/proc/{child_pid}/fd/{theirs}", os.O_PATH)
         try:
             held = f"/proc/self/fd/{ours}"
@@ -59,7 +59,7 @@ class MetadataPipes:
             if not (is_inside and is_plain):
                 raise PermissionError(errno.EPERM, "outside")
             if mode == _TIMES:
-                os.utime(held, ns=(times_ns[0], times_ns[1]))
+                os.utime(held, ns=(atime_ns, mtime_ns))
             else:
                 os.chmod(held, mode & _PERMISSIONS)
         finally:

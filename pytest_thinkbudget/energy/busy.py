@@ -37,7 +37,7 @@ def read_cpu_use(root_pid: int) -> CpuUse:
 
 
 class BusyWatch:
-    """Looks now and then while the engine works, and closely while it rests."""
+    """Samples other programs' CPU use: now and then during work, and over the whole of a rest."""
 
     def __init__(self, read: Callable[[], CpuUse], only_at_rest: bool = False) -> None:
         self._read = read

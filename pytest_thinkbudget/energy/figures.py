@@ -80,7 +80,7 @@ def add_costs(costs: Sequence[Cost]) -> Cost:
 
 
 def least_direct(bases: Iterable[Basis | None]) -> Basis | None:
-    """It names a mixture."""
+    """The basis of a sum, which is only as directly measured as its weakest part."""
     found = set(bases)
     return next((basis for basis in _LEAST_DIRECT_FIRST if basis in found), None)
 

@@ -8,6 +8,7 @@ it enters; they leave as None.
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pytest_thinkbudget.energy.busy import BusyWatch
@@ -21,29 +22,18 @@ IDLE_SECONDS = 0.5
 BUSY_FRACTION = 0.1
 
 
+@dataclass(eq=False, slots=True)
 class Account:
     """What one piece of work has cost so far."""
 
-    __slots__ = (
-        "busy_seconds",
-        "ended_at",
-        "joules",
-        "seconds",
-        "sequence_seconds",
-        "use",
-        "wait_seconds",
-        "wall_seconds",
-    )
-
-    def __init__(self, use: Use) -> None:
-        self.use = use
-        self.seconds = 0.0  # its share of the time
-        self.joules = 0.0
-        self.wall_seconds = 0.0  # the whole of every step that it took part in
-        self.wait_seconds = 0.0  # the same, but a step of one sequence counts for one account only
-        self.sequence_seconds = 0.0  # wall_seconds, times the sequences in flight
-        self.busy_seconds = 0.0  # the part of wall_seconds when the machine was busy
-        self.ended_at = float("-inf")
+    use: Use
+    seconds: float = 0.0  # its share of the time
+    joules: float = 0.0
+    wall_seconds: float = 0.0  # the whole of every step that it took part in
+    wait_seconds: float = 0.0  # the same, but a step of one sequence counts for one account only
+    sequence_seconds: float = 0.0  # wall_seconds, times the sequences in flight
+    busy_seconds: float = 0.0  # the part of wall_seconds when the machine was busy
+    ended_at: float = float("-inf")
 
 
 Shares = Sequence[tuple[Account, float]]
@@ -58,7 +48,7 @@ class Part(NamedTuple):
 
 
 def use_of(shares: Shares) -> Use:
-    """One step's accounts all have the same."""
+    """The accounts that share a step all have the same use."""
     account, _ = shares[0]
     return account.use
 

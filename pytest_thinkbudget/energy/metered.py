@@ -97,7 +97,7 @@ class MeteredLedger(Ledger):
             self._wait(WAIT_SECONDS)
 
     def _wait(self, seconds: float) -> None:
-        """Reading often all the while: a tick seen late would seem to belong to what follows."""
+        """Sleep, and have the meter read often: a tick seen late would be charged to later work."""
         until = self._clock() + seconds
         while self._clock() < until:
             self._hurry()
@@ -120,6 +120,6 @@ class MeteredLedger(Ledger):
 
     def _is_gpu_loaded(self) -> bool:
         try:
-            return any(s.meter.read_load_percent() > BUSY_GPU_PERCENT for s in self._pollers)
+            return any(each.meter.read_load_percent() > BUSY_GPU_PERCENT for each in self._pollers)
         except MeterError:
             return False  # not every card reports its load

@@ -1,4 +1,7 @@
-"""What every meter offers, and the two kinds of source: a counter of energy, a gauge of power."""
+"""What every meter offers, and the two kinds of source: a counter of energy, a gauge of power.
+
+Hardware updates a counter only now and then. Each such update is called a tick.
+"""
 
 import math
 from collections.abc import Callable
@@ -27,7 +30,7 @@ class Domain:
     name: str
     # Given the time, the joules since the previous call: 0 at first, and until the source ticks.
     read: Callable[[float], float]
-    lag_seconds: float = 0.0  # how old the source's news is
+    lag_seconds: float = 0.0  # how long a change of power takes to show in a reading
     optional: bool = False  # the meter is still of use without it
 
 

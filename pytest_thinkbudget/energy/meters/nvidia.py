@@ -28,7 +28,7 @@ def open_nvidia(only_in_use: bool) -> Meter:
     try:
         cards = _choose([_card(index) for index in range(_nvml("nvmlDeviceGetCount"))], only_in_use)
     except MeterError:
-        _shut_down()
+        _nvml("nvmlShutdown")
         raise
     return Meter(
         "nvml",
@@ -38,7 +38,7 @@ def open_nvidia(only_in_use: bool) -> Meter:
         read_load_percent=lambda: max(
             _nvml("nvmlDeviceGetUtilizationRates", card.handle).gpu for card in cards
         ),
-        close=_shut_down,
+        close=lambda: _nvml("nvmlShutdown"),
     )
 
 
@@ -49,10 +49,6 @@ def _nvml(function: str, *arguments: object) -> Any:
         return getattr(pynvml, function)(*arguments)
     except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError) as error:
         raise MeterError(f"{function}: {error}") from error
-
-
-def _shut_down() -> None:
-    _nvml("nvmlShutdown")
 
 
 def _card(index: int) -> _Card:

@@ -25,14 +25,12 @@ class DecodeRequest:
     max_tokens: int  # 0 only reads the feed
     seed: int | None = None  # None is greedy. One seed serves a whole job: mix in the position.
     scored: bool = False  # scores are wanted for every token
-    closer: int | None = None  # or only after this token. A back end that can, stops at it.
+    # The token that closes the thought. A back end stops at it, or else scores what follows it.
+    closer: int | None = None
     # Where the thought began, if this is part of one. No draw may depend on where it is cut.
     thought_start: int | None = None
-    # Of the text's length and last token: whether the request is to end there.
+    # Given the text's length and last token, whether a probe is due. The request ends there.
     is_turn: Callable[[int, int], bool] | None = None
-
-    def ends_at(self, length: int, token: int) -> bool:
-        return token == self.closer or bool(self.is_turn and self.is_turn(length, token))
 
 
 @dataclass(slots=True)
@@ -97,6 +95,6 @@ class Backend(Protocol):
         """Advance the started requests, or wait up to about 0.2 s for them."""
 
     def drain(self) -> Step | None:
-        """Wait for what goes on between steps, and begin nothing. None if nothing does."""
+        """Wait for requests that a server is still working on, and begin none. None if none is."""
 
     def close(self) -> None: ...

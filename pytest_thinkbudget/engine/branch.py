@@ -18,7 +18,7 @@ class Decode:
     request: DecodeRequest
     reading: Account
     generating: Account
-    stream: Callable[[Output], Delta | None] | None = None  # of the output so far
+    stream: Callable[[Output], Delta | None] | None = None  # called with the output so far
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,8 @@ class Keep:
 
 @dataclass(frozen=True, slots=True)
 class Probed:
+    """A probe, with the accounts that pay for it and for the thought up to it."""
+
     probe: Probe
     parts: list[Part] = field(default_factory=list)  # none if it has its costs already
     thought_parts: list[Part] = field(default_factory=list)
@@ -51,7 +53,7 @@ class Deliver:
     budgets: tuple[Budget, ...]
     reply: Reply
     parts: list[Part]
-    carried_share: float  # of the earlier reply's thought
+    carried_share: float  # how much of an earlier reply's thought it reuses, from 0 to 1
     probes: list[Probed] | None = None
 
 
@@ -62,9 +64,12 @@ Steps = Generator[Decode | Fork | Keep | Deliver, Any, T]
 @dataclass(slots=True)
 class Branch:
     job: Job
-    text: list[int]
+    text: list[int]  # the prompt, the generated tokens, and any words put in to end the thought
     seed: int | None = None
-    fed: int = 0  # how much of it the sequence holds. A kept thought's is ahead, until carried.
+    # How much of `text` the sequence holds. One that resumes a kept thought holds more than `text`,
+    # until `carry` has added that thought.
+    fed: int = 0
+    prompt_tokens: int = 0
     thought_start: int | None = None  # None once words have been put in to end the thought
     tokens: list[int] = field(default_factory=list)  # the generated ones
     carried: int = 0  # how many of them came from an earlier reply
@@ -73,7 +78,7 @@ class Branch:
     entropies: list[float] = field(default_factory=list)
     probes: list[Probed] | None = None  # replaced, never changed, so that copies can share it
     reads: list[Part] = field(default_factory=list)
-    spans: list[tuple[Account, int, int]] = field(default_factory=list)  # over `tokens`
+    spans: list[tuple[Account, int, int]] = field(default_factory=list)  # each pays for start:stop
     streamer: TextStreamer | None = None
 
     def copy(self) -> "Branch":

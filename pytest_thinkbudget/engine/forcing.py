@@ -45,12 +45,23 @@ class Rollout:
 
     @cached_property
     def start(self) -> bytes:
-        """The most that a sequence may hold beforehand. One token is left to draw the next from."""
+        """The tokens that it may take from the cache: all but the last, whose logits it needs."""
         earlier = self.job.earlier
-        carried = unpacked(earlier.trace) if earlier and self.checkpoints else []
-        if carried:
-            carried = carried[: self.checkpoints[0].tokens]
+        if not (earlier and self.checkpoints):
+            return packed(self.prompt[:-1])
+        carried = unpacked(earlier.trace)[: self.checkpoints[0].tokens]
         return packed((self.prompt + carried)[:-1])
+
+
+@dataclass(frozen=True)
+class _Thought:
+    """A thought that is over, and the budgets that share what follows it."""
+
+    branch: Branch
+    budgets: list[Budget]
+    length: int
+    finish: Finish  # the reply's, unless its answer is then cut off
+    ended: bool = False  # by itself
 
 
 class Forcing:
@@ -64,7 +75,8 @@ class Forcing:
         self._prompter = Prompter(backend, family, settings)
         self.plain_switches = self._prompter.plain_switches()
         self._prober = Prober(backend, self._prompter.closing_tokens, self._context)
-        # They show what the template puts before any prompt, even if only one is ever waiting.
+        # Real prompts are compared with these, so the template's own start is found and shared
+        # even when prompts come one at a time.
         self.typical_prompts = [
             self._prompter.tokens((Message("user", text),), thinking=thinking)
             for text in "A1"
@@ -72,7 +84,7 @@ class Forcing:
         ]
 
     def rollouts(self, job: Job) -> tuple[list[Rollout], dict[Budget, ThinkBudgetError]]:
-        """Also the budgets that do not fit the context."""
+        """The job's rollouts, and an error for each budget that does not fit the context."""
         rollouts, refused = [], {}
         answer_limit, limit = self._settings.answer_limit, self._settings.thought_limit
         for thinking in sorted({budget.thinks for budget in job.budgets}):
@@ -104,44 +116,41 @@ class Forcing:
 
     def steps(self, rollout: Rollout, branch: Branch) -> Steps[None]:
         """Follow the rollout on a branch that holds its prompt, some of it already fed."""
-        branch.seed = rollout.job.seed(self._settings)
+        branch.seed, branch.prompt_tokens = rollout.job.seed(self._settings), len(branch.text)
         if rollout.job.streams:
             branch.streamer = TextStreamer(self._closer, self._family)
         if rollout.checkpoints:
             return self._think(rollout, branch)
-        return self._answer(_Thought(branch, [OFF], len(branch.text), 0, "stop"))
+        return self._answer(_Thought(branch, [OFF], 0, "stop"))
 
     def _think(self, rollout: Rollout, branch: Branch) -> Steps[None]:
-        prompt_tokens = branch.thought_start = len(branch.text)
+        branch.thought_start = branch.prompt_tokens
         earlier = rollout.job.earlier
         if rollout.job.probe and not (earlier and earlier.trace and earlier.probes is None):
             branch.probes = []
         for index, (point, budget) in enumerate(rollout.checkpoints):
             length = yield from self._think_until(point, branch)
             if length is None and not branch.ended and len(branch.tokens) < point:
-                yield from self._stop_at_probe(
-                    _Thought(branch, [budget], prompt_tokens, len(branch.tokens), "forced")
-                )
+                yield from self._stop_at_probe(branch, budget)
                 return
             if length is not None or branch.ended:
                 remaining = [budget for _, budget in rollout.checkpoints[index:]]
                 thought = _Thought(
-                    branch, remaining, prompt_tokens, length or len(branch.tokens), "stop", True
+                    branch, remaining, length or len(branch.tokens), "stop", ended=True
                 )
                 if length is not None or self._is_prompted:
                     yield from self._last_answer(thought)
                 else:
-                    yield self._deliver(thought, "stop", ("unclosed",))
+                    yield self._deliver(thought, ("unclosed",))
                     if rollout.job.may_go_on:
                         yield branch.keep()
                 return
             if not budget.cuts or point == rollout.job.total_limit:
                 limits = (self._settings.thought_limit, rollout.job.total_limit)
                 flags = () if point in limits else ("context_full",)
-                thought = _Thought(branch, [budget], prompt_tokens, point, "cut_off")
-                yield self._deliver(thought, "cut_off", flags)
+                yield self._deliver(_Thought(branch, [budget], point, "cut_off"), flags)
                 continue
-            thought = _Thought(branch, [budget], prompt_tokens, point, "forced")
+            thought = _Thought(branch, [budget], point, "forced")
             if index == len(rollout.checkpoints) - 1:
                 yield from self._last_answer(thought)
             else:
@@ -183,15 +192,17 @@ class Forcing:
                 return length
         return None
 
-    def _stop_at_probe(self, thought: "_Thought") -> Steps[None]:
-        branch, finished = thought.branch, self._deliver(thought, "forced")
+    def _stop_at_probe(self, branch: Branch, budget: Budget) -> Steps[None]:
+        """The last probe's answer is the reply's."""
+        finished = self._deliver(_Thought(branch, [budget], len(branch.tokens), "forced"))
         probe = (branch.probes or [])[-1].probe
         reply = msgspec.structs.replace(finished.reply, answer=probe.answer or "", at_probe=True)
         yield replace(finished, reply=reply)
         if branch.job.may_go_on:
             yield branch.keep()
 
-    def _last_answer(self, thought: "_Thought") -> Steps[None]:
+    def _last_answer(self, thought: _Thought) -> Steps[None]:
+        """Answer on this sequence, unless its thought is to be kept for a larger budget."""
         branch = thought.branch
         if branch.job.may_go_on and len(branch.tokens) == thought.length:
             yield Fork(self._answer(replace(thought, branch=branch.copy())))
@@ -199,7 +210,7 @@ class Forcing:
         else:
             yield from self._answer(thought)
 
-    def _answer(self, thought: "_Thought") -> Steps[None]:
+    def _answer(self, thought: _Thought) -> Steps[None]:
         branch = thought.branch
         if thought.finish == "forced":
             branch.end_thought(self._prompter.cut_tokens)
@@ -216,18 +227,19 @@ class Forcing:
         if count > 0 and not branch.ended:
             yield from branch.generate(count, "answer" if branch.tokens else "prefill", scored=True)
         if branch.ended:
-            yield self._deliver(thought, thought.finish)
+            yield self._deliver(thought)
         else:
-            yield self._deliver(thought, "cut_off", ("context_full",) if count < wanted else ())
+            flags = ("context_full",) if count < wanted else ()
+            yield self._deliver(replace(thought, finish="cut_off"), flags)
 
-    def _texts(self, thought: "_Thought", *, is_unclosed: bool = False) -> tuple[str, str]:
+    def _texts(self, thought: _Thought, *, is_unclosed: bool = False) -> tuple[str, str]:
         """The thought's text, and any text after its closer in its last token."""
         trace = thought.branch.tokens[: thought.length]
         if thought.ended and not (self._is_prompted or is_unclosed):
             return self._closer.around(trace)
         return self._backend.detokenize(trace[:-1] if thought.ended else trace), ""
 
-    def _deliver(self, thought: "_Thought", finish: Finish, flags: tuple[str, ...] = ()) -> Deliver:
+    def _deliver(self, thought: _Thought, flags: tuple[str, ...] = ()) -> Deliver:
         is_served = self._backend.info.runs_on in ("loopback", "remote")
         if "context_full" in flags and is_served and not self._settings.context:
             raise ThinkBudgetError(
@@ -246,11 +258,11 @@ class Forcing:
         reply = Reply(
             answer=answer.text,
             thought=text,
-            finish=finish,
+            finish=thought.finish,
             tokens=len(branch.tokens),
             think_tokens=len(branch.tokens) - (stop - start),
             spilled_tokens=len(branch.tokens) - (stop - start) - length,
-            prompt_tokens=thought.prompt_tokens,
+            prompt_tokens=branch.prompt_tokens,
             mean_logprob=round(fmean(logprobs), 6) if logprobs else None,
             min_logprob=round(min(logprobs), 6) if logprobs else None,
             entropy=round(fmean(entropies), 6) if entropies else None,
@@ -264,18 +276,6 @@ class Forcing:
         return Deliver(
             tuple(thought.budgets), reply, branch.parts(start, stop), share, branch.probes
         )
-
-
-@dataclass(frozen=True)
-class _Thought:
-    """A thought that is over, and the budgets that share what follows it."""
-
-    branch: Branch
-    budgets: list[Budget]
-    prompt_tokens: int
-    length: int
-    finish: Finish  # if its answer ends in time
-    ended: bool = False  # by itself
 
 
 def _slice_of_tail(tail: list[float], total: int, start: int, stop: int) -> list[float]:

@@ -32,13 +32,13 @@ class PrefixCache:
         self._most_kept = 0
         self._free: list[int] = []
         self._slots: dict[int, list[int]] = {}  # those that each sequence in use takes
-        self._kept: dict[bytes, Prefix] = {}  # the least lately used first
+        self._kept: dict[bytes, Prefix] = {}  # the least recently used first
         self._waiting: list[bytes] = []
         self._recent: deque[bytes] = deque()
         self._known = sorted(map(packed, typical_prompts))  # also the waiting and the recent
 
     def resize(self, capacity: Capacity) -> None:
-        """No sequence is in use, and none is kept."""
+        """Call this only while no sequence is in use or kept."""
         self._most_kept, self._free = capacity.kept, list(range(capacity.sequences))
 
     def clear(self) -> None:
@@ -46,18 +46,19 @@ class PrefixCache:
             self._evict(next(iter(self._kept)))
 
     def expect(self, start: bytes) -> None:
+        """A rollout with this start has joined the queue."""
         insort(self._waiting, start)
         insort(self._known, start)
 
     def retire(self, start: bytes) -> None:
-        """It waits no longer."""
+        """The rollout has left the queue. Its start is remembered for a while."""
         del self._waiting[bisect_left(self._waiting, start)]
         self._recent.append(start)
         if len(self._recent) > REMEMBERED_PROMPTS:
             del self._known[bisect_left(self._known, self._recent.popleft())]
 
     def longest(self, start: bytes, prompt_tokens: int) -> Prefix | None:
-        """All of `start`, as where a thought was kept, or else a part of its prompt."""
+        """The longest kept start to fork from: a whole kept thought, or a part of the prompt."""
         within = start[: (prompt_tokens - 1) * TOKEN_BYTES]
         keys = (key for key in self._kept if key == start or within.startswith(key))
         if key := max(keys, key=len, default=None):
@@ -66,7 +67,10 @@ class PrefixCache:
         return None
 
     def shared_tokens(self, start: bytes, fed: int) -> int:
-        """Where, past `fed` tokens, the prompts that go on as this one does first part. Else 0."""
+        """The length of the next start worth keeping, after the `fed` tokens in the cache, or 0.
+
+        That is the common prefix of the known prompts that match this one a little past `fed`.
+        """
         size = (fed + LEAST_SHARED_TOKENS) * TOKEN_BYTES
         if size > len(start) or not self._most_kept:
             return 0
@@ -79,7 +83,7 @@ class PrefixCache:
         return bisect_left(ends, True, key=lambda end: known[first][:end] != known[last][:end])
 
     def take(self, slots: int) -> int | None:
-        """An empty sequence. What a waiting prompt starts with is not given up for one."""
+        """An empty sequence, or None. To free one, it evicts starts that no prompt waits for."""
         while len(self._free) < slots:
             if (spare := self._spare()) is None:
                 return None
@@ -103,6 +107,7 @@ class PrefixCache:
         self._kept[key] = Prefix(sequence, len(keep.tokens), keep.reads)
 
     def _spare(self) -> bytes | None:
+        """The least recently used of the kept starts that no waiting prompt begins with."""
         for key in self._kept:
             at = bisect_left(self._waiting, key)
             if at == len(self._waiting) or not self._waiting[at].startswith(key):

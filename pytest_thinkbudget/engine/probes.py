@@ -1,4 +1,4 @@
-"""Probes: at a turn of a thought, a fork is given the start of a final answer and fills it in.
+"""Probes: now and then a thought is forked, and the fork fills in the start of a final answer.
 
 Where they fall depends on the thought's own tokens alone, never on the budgets or the batch.
 """
@@ -27,10 +27,10 @@ class Prober:
         self._ends_line = lru_cache(2**16)(lambda token: "\n" in backend.detokenize([token]))
 
     def next_turn(self, branch: Branch) -> Callable[[int, int], bool] | None:
-        """Says of the text's length and last token whether the next probe belongs there.
+        """A test, of the text's length and last token, for whether the next probe is due.
 
-        That is at the first line's end at which the probes so far, and one of the greatest length,
-        come to a tenth of the thought at most.
+        It is due at the first line break where all the probes, with this one at its longest, take
+        at most a tenth of the thought's tokens.
         """
         if branch.probes is None or branch.job.probe is None or len(branch.probes) == MOST_PROBES:
             return None
@@ -38,7 +38,7 @@ class Prober:
         most = len(self._inserted(form)) + form.most_tokens
         spent = sum(each.probe.tokens for each in branch.probes)
         last = branch.probes[-1].probe.at if branch.probes else 0
-        # In a long thought they spread out, so that their number reaches its end.
+        # Their gaps grow with the thought, so that MOST_PROBES lasts to the end of a long one.
         due = max((spent + most) * THOUGHT_TOKENS_PER_PROBE_TOKEN, last + last // 8 + 1)
         first, room = due + (branch.thought_start or 0), self._context_tokens - most
         return lambda length, token: (

@@ -1,9 +1,10 @@
 """Continuous batching: keeps a back end's sequences busy with the steps that forcing asks for.
 
 The order of work depends only on the jobs and the width, never on the clock, so a repeated run
-makes the same batches. At most `parallel` rollouts run at once, and there is at least one more
-sequence than those and the kept ones. Forks never fork, so a waiting one is served.
-A sequence that is longer than was planned for takes several slots, and so stops no other.
+makes the same batches. At most `parallel` rollouts run at once, and the back end has at least one
+sequence beyond those and the kept ones. A fork never forks again, so that sequence always comes
+free for a fork that waits. A rollout that is longer than was planned for takes several slots of
+the cache, so that it cannot use up another's room.
 """
 
 import contextlib
@@ -49,6 +50,7 @@ class _ActiveSequence:
     sequence: int
     slots: int
     steps: Steps[None]
+    shared_start: bytes | None = None  # what it reads, if it only reads for rollouts that wait
     is_answer: bool = False
     awaited_by: "_ActiveSequence | None" = None
 
@@ -65,15 +67,11 @@ class Scheduler:
         self._prefixes = PrefixCache(backend, forcing.typical_prompts)
         self._capacity = Capacity(parallel=1, sequences=0, sequence_tokens=0)
         self._next: list[_Waiting] = []  # by rank
-        self._active: dict[
-            int, _ActiveSequence
-        ] = {}  # by sequence; each is in one of the next three
+        self._active: dict[int, _ActiveSequence] = {}  # by sequence
+        # Each active sequence is in one of these, unless it waits for its own fork to end.
         self._ready: dict[_ActiveSequence, Decode] = {}
         self._forking: dict[_ActiveSequence, Fork] = {}
         self._running: dict[_ActiveSequence, Decode] = {}
-        self._reading: dict[
-            _ActiveSequence, bytes
-        ] = {}  # shared starts, which their rollouts wait for
 
     def check(self, budget: Budget) -> None:
         """Any budget can be forced."""
@@ -92,7 +90,7 @@ class Scheduler:
         self._serve_forks()
         while self._admit(width):
             self._serve_forks()
-        # Thoughts go first: they are the long pole, and answers can fill the batch at the end.
+        # Thoughts go first: they take longest, and answers can fill the batch at the end.
         ready = deque(sorted(self._ready, key=lambda active: active.is_answer))
         while ready and len(self._running) < self._capacity.parallel:
             active = ready.popleft()
@@ -123,12 +121,13 @@ class Scheduler:
                 return
             fork = self._forking.pop(parent)
             self._backend.fork(parent.sequence, sequence)
-            active = _ActiveSequence(
-                parent.job_id, parent.job, sequence, parent.slots, fork.steps, not fork.is_awaited
-            )
-            active.awaited_by = parent if fork.is_awaited else None
-            self._begin(active)
-            if not fork.is_awaited:
+            child = _ActiveSequence(parent.job_id, parent.job, sequence, parent.slots, fork.steps)
+            if fork.is_awaited:
+                child.awaited_by = parent
+                self._begin(child)
+            else:
+                child.is_answer = True
+                self._begin(child)
                 self._advance(parent)
 
     def _admit(self, width: int) -> bool:
@@ -156,26 +155,23 @@ class Scheduler:
         shared = min(
             self._prefixes.shared_tokens(rollout.start, branch.fed), len(rollout.prompt) - 1
         )
-        steps = (
-            _read(branch, shared) if shared > branch.fed else self._forcing.steps(rollout, branch)
-        )
-        active = _ActiveSequence(job_id, rollout.job, sequence, slots, steps)
-        if shared > branch.fed:
-            self._reading[active] = packed(rollout.prompt[:shared])
+        if shared > branch.fed:  # The rollout stays in the queue, and later starts as a fork.
+            steps, start = _read(branch, shared), packed(rollout.prompt[:shared])
         else:
+            steps, start = self._forcing.steps(rollout, branch), None
             self._dequeue(entry)
-        self._begin(active)
+        self._begin(_ActiveSequence(job_id, rollout.job, sequence, slots, steps, start))
         return True
 
     def _first_free(self) -> _Waiting | None:
         """The first rollout whose start is not being read. None overtakes one of a lower rank."""
         self._look_ahead()
-        being_read = tuple(self._reading.values())
-        for job_id, rollout in self._next:
-            if rollout.job.rank > self._next[0].rank:
+        being_read = tuple(each.shared_start for each in self._active.values() if each.shared_start)
+        for entry in self._next:
+            if entry.rank > self._next[0].rank:
                 break
-            if not rollout.start.startswith(being_read):
-                return _Waiting(job_id, rollout)
+            if not entry.rollout.start.startswith(being_read):
+                return entry
         return None
 
     def _look_ahead(self) -> None:
@@ -199,6 +195,7 @@ class Scheduler:
         self._prefixes.retire(entry.rollout.start)
 
     def _reserve(self) -> None:
+        """Size the back end's cache for the longest rollout in sight."""
         rollouts = [rollout for _, rollout in self._next]
         if self.queue:
             longest = max(self.queue.jobs(), key=lambda job: characters(job.prompt))
@@ -215,6 +212,7 @@ class Scheduler:
             self.notes.append(self._capacity.note)
 
     def _book(self, step: Step) -> None:
+        """Charge the step to its accounts, and pass its output on."""
         shares, waiting = [], []
         for sequence, read, generated in step.work:
             decode = self._running[self._active[sequence]]
@@ -264,8 +262,8 @@ class Scheduler:
             self.cancel(active.job_id)
 
     def _end(self, active: _ActiveSequence) -> int:
-        """Returns its sequence."""
-        for place in (self._ready, self._forking, self._running, self._reading):
+        """Stop driving it. Returns its sequence, for the caller to release or keep."""
+        for place in (self._ready, self._forking, self._running):
             place.pop(active, None)
         return self._active.pop(active.sequence).sequence
 

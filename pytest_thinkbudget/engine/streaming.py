@@ -15,9 +15,9 @@ class TextStreamer:
     def __init__(self, closer: Marker, family: Family) -> None:
         self._closer, self._family = closer, family
         self._markers = (family.opener, closer.text, family.before_answer, family.after_answer)
-        self._seen = 0  # tokens, as are the next two
-        self._spelled = 0
-        self._thought_length: int | None = None
+        self._seen = 0  # tokens that `delta` has been given
+        self._spelled = 0  # those of them that have been turned into text
+        self._thought_length: int | None = None  # in tokens, once the thought is over
         self._unsent_thought = self._overhang = self._sent_answer = ""
         self._sent_thought_characters = 0
         self._is_cut = False
@@ -65,7 +65,7 @@ class TextStreamer:
 
 
 def _before_markers(text: str, markers: tuple[str, ...]) -> str:
-    """Without an end that is the start of a marker."""
+    """The text without its last characters, if they could be the start of a marker."""
     for start in range(max(0, len(text) - max(map(len, markers))), len(text)):
         if any(marker.strip().startswith(text[start:]) for marker in markers):
             return text[:start]

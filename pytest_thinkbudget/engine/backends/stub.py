@@ -9,8 +9,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import compress
-from itertools import count as count_from
 
 from pytest_thinkbudget.conversations import identity
 from pytest_thinkbudget.engine.backend import Capacity, DecodeRequest, Messages, Output, Step
@@ -147,9 +145,9 @@ def _generate(sequence: _Sequence, request: DecodeRequest, seed: int | None) -> 
         output.tokens = (_MUSING * (count // len(_MUSING) + 2))[offset : offset + count]
         if count < request.max_tokens:
             output.tokens.append(_CLOSER)
-        if request.is_turn:
-            lengths = range(sequence.length + 1, sequence.length + 1 + len(output.tokens))
-            turns = compress(count_from(1), map(request.is_turn, lengths, output.tokens))
+        if is_turn := request.is_turn:
+            numbered = enumerate(output.tokens, 1)
+            turns = (count for count, token in numbered if is_turn(sequence.length + count, token))
             output.tokens = output.tokens[: next(turns, None)]
         sequence.thought_tokens = thought + len(output.tokens) - 1  # the last one will be fed again
         return output

@@ -35,6 +35,14 @@ class _Run:
     unfed: Sequence[int]
     output: Output = field(default_factory=Output)
 
+    def is_done(self, cached_tokens: int) -> bool:
+        request, tokens = self.request, self.output.tokens
+        if not tokens:  # It is still reading, or was asked only to read.
+            return not self.unfed
+        if self.output.ended or tokens[-1] == request.closer or len(tokens) == request.max_tokens:
+            return True
+        return bool(request.is_turn and request.is_turn(cached_tokens + 1, tokens[-1]))
+
 
 class LlamaBackend:
     def __init__(self, path: Path, settings: Settings) -> None:
@@ -105,10 +113,7 @@ class LlamaBackend:
             self._sample(sequence, run, logits)
         for sequence, _, _ in step.work:
             run = self._runs.pop(sequence)
-            is_full = len(run.output.tokens) == run.request.max_tokens
-            request, last = run.request, run.output.tokens[-1:]
-            is_closed = last and request.ends_at(self._cache.length(sequence) + 1, last[0])
-            if run.output.ended or is_closed or (is_full and (run.output.tokens or not run.unfed)):
+            if run.is_done(self._cache.length(sequence)):
                 step.done.append((sequence, run.output))
             else:
                 step.going.append((sequence, run.output))
@@ -137,15 +142,11 @@ class LlamaBackend:
     def _fill_batch(self, step: Step) -> list[tuple[int, _Run]]:
         """Returns the runs to sample for."""
         batch = self._batch
-        tokens, positions, sequences, wants_logits = (
-            batch.token,
-            batch.pos,
-            batch.seq_id,
-            batch.logits,
-        )
-        sequence_counts = batch.n_seq_id
-        (length, chosen), row = self._next_feeds(), 0
-        sampling = []
+        # ctypes makes a new object at each look at a field, so they are looked up once.
+        tokens, positions, wants_logits = batch.token, batch.pos, batch.logits
+        sequence_counts, sequences = batch.n_seq_id, batch.seq_id
+        length, chosen = self._next_feeds()
+        row, sampling = 0, []
         for sequence, run in chosen:
             feed, run.unfed = run.unfed[:length], run.unfed[length:]
             for position, token in enumerate(feed, self._cache.length(sequence)):
@@ -153,12 +154,12 @@ class LlamaBackend:
                 sequence_counts[row], sequences[row][0] = 1, sequence
                 row += 1
             self._cache.grow(sequence, len(feed))
-            samples = not run.unfed and run.request.max_tokens > 0
-            if samples:
+            generated = 1 if not run.unfed and run.request.max_tokens else 0
+            if generated:
                 wants_logits[row - 1] = True
                 sampling.append((sequence, run))
-            self.tokens.add(len(feed) - samples, samples)
-            step.work.append((sequence, len(feed) - samples, int(samples)))
+            self.tokens.add(len(feed) - generated, generated)
+            step.work.append((sequence, len(feed) - generated, generated))
         batch.n_tokens = row
         return sampling
 
@@ -174,7 +175,7 @@ class LlamaBackend:
         return length, alike[: most or None]
 
     def _feed_length(self, run: _Run) -> int:
-        """What is left over goes a token at a time, beside the tokens being generated."""
+        """Whole groups of rows. What is left is read a token a step, while others generate."""
         is_long = len(run.request.feed) > BATCH_TOKENS
         is_polite = is_long and len(self._runs) > 1 and not self._model.uses_gpu
         most = min(len(run.unfed), POLITE_TOKENS if is_polite else BATCH_TOKENS)

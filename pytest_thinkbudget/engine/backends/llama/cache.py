@@ -1,10 +1,10 @@
 """llama.cpp's context, which holds the sequences. It starts small and grows as they do.
 
 Room is planned for every reply to reach its limit, which few do. Growing copies the sequences out
-and back in, which also puts each one's cells side by side. That is worth doing on a CPU even with
-no need to grow: steps strew a sequence over the cache, and attention then waits on memory. But
-each sequence then has its own copy of what it shared, so where that is most of them, as with one
-long document, the cache is copied whole and is not packed.
+and back in. Copying them one by one also packs them: each one's cells end up side by side. That is
+worth doing on a CPU even with no need to grow, since batched steps scatter a sequence over the
+cache, and attention then waits on memory. But packing gives each sequence its own copy of what it
+shared. So where most cells are shared, as with one long document, the cache is copied whole.
 """
 
 import ctypes
@@ -22,9 +22,9 @@ from pytest_thinkbudget.errors import ThinkBudgetError
 
 BATCH_TOKENS = 512
 FIRST_CELLS = 4096
-# A copy costs in proportion to the length, and strewn cells with the square of the steps since.
+# A copy costs in proportion to the length, and scattered cells with the square of the steps since.
 _STEPS_PER_ROOT_OF_LENGTH = 5
-_MOST_SWELLING = 3  # how many times the cells that packing may come to take
+_MOST_SWELLING = 3  # packing may multiply the cells in use by this much at most
 
 
 @dataclass(eq=False, slots=True)
@@ -42,7 +42,7 @@ class Cache:
         self._threads = threads
         self._shape = model.shape()
         self._most_cells = capacity.sequences * capacity.sequence_tokens + BATCH_TOKENS
-        self._strewn_steps = 0
+        self._scattering_steps = 0
         self._buffer = np.empty(0, np.uint8)  # kept, since fresh pages cost more than the copy
         self._open(FIRST_CELLS)
 
@@ -64,7 +64,8 @@ class Cache:
     def prepare(self) -> None:
         """Make room for another batch."""
         spans = [span for own in self._spans.values() for span in own]
-        used, apart = (sum([span.cells for span in each]) for each in (set(spans), spans))
+        used = sum([span.cells for span in set(spans)])
+        apart = sum([span.cells for span in spans])  # if each sequence had its own copy
         may_pack = apart <= _MOST_SWELLING * used
         is_full = self._cells < min(used + BATCH_TOKENS, self._most_cells)
         if is_full or (may_pack and self._is_worth_packing(apart)):
@@ -72,7 +73,8 @@ class Cache:
             self._copy_into(2 * needed if needed > self._cells else self._cells, packs=may_pack)
 
     def decode(self, batch: lib.llama_batch, sequences: int) -> None:
-        self._strewn_steps += sequences > 1
+        if sequences > 1:
+            self._scattering_steps += 1
         if status := lib.llama_decode(self.context, batch):
             raise self._failure(f"could not decode (status {status})")
 
@@ -85,7 +87,7 @@ class Cache:
 
     def _is_worth_packing(self, used: int) -> bool:
         steps = _STEPS_PER_ROOT_OF_LENGTH * math.sqrt(used / max(1, len(self._spans)))
-        return self._strewn_steps > steps and not self._model.uses_gpu and self._copy_fits(used)
+        return self._scattering_steps > steps and not self._model.uses_gpu and self._copy_fits(used)
 
     def _open(self, cells: int) -> None:
         # A cache too large to be copied again must be the last.
@@ -130,7 +132,7 @@ class Cache:
             raise self._failure("could not rearrange its cache")
         if packs:
             self._spans.update({sequence: [_Span(length)] for sequence, length in lengths.items()})
-            self._strewn_steps = 0
+            self._scattering_steps = 0
 
     def _failure(self, what: str) -> ThinkBudgetError:
         return ThinkBudgetError(

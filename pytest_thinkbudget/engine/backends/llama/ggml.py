@@ -10,15 +10,13 @@ _GPU, _INTEGRATED_GPU = 1, 2
 
 
 def free_bytes_by_gpu() -> list[int]:
-    """Of those that llama.cpp uses: an integrated one only when there is no other."""
+    """For each GPU that llama.cpp uses. It takes an integrated one only when there is no other."""
     devices = free_bytes_by_device()
     if dedicated := [free for device_type, free in devices if device_type == _GPU]:
         return dedicated
+    integrated = [free for device_type, free in devices if device_type == _INTEGRATED_GPU]
     # Its memory is the machine's, and its driver may call free what other programs hold.
-    available = psutil.virtual_memory().available
-    return [
-        min(free, available) for device_type, free in devices if device_type == _INTEGRATED_GPU
-    ][:1]
+    return [min(free, psutil.virtual_memory().available) for free in integrated[:1]]
 
 
 def free_bytes_by_device() -> list[tuple[int, int]]:

@@ -32,14 +32,15 @@ class Shape:
 
 
 def fit(shape: Shape, tokens: int, wanted: int, free_bytes: int) -> Capacity:
-    """As many as `wanted` in flight, each with room for its longest reply, or as many as fit.
+    """Room for `wanted` sequences of `tokens` in flight, or for as many as fit.
 
-    Memory to spare makes them longer. That costs nothing, since the cache grows as it is used.
+    Memory to spare lets them be longer. That costs nothing, since the cache grows as it is used.
     """
     each = shape.cache_bytes(tokens) + shape.cache_bytes(int(tokens * COPIED_SHARE))
     room = max(free_bytes - HEADROOM_BYTES, free_bytes // 3) // each
     most = min(room, MOST_SEQUENCES)
-    parallel = min(wanted, max(2 * (most - 1) // 3, most > 1))
+    # A third of the sequences are left for forks, and there must be one at least.
+    parallel = min(wanted, max(2 * (most - 1) // 3, 1)) if most > 1 else 0
     need = f"{tokens} tokens take {each / GIB:.2f} GiB a sequence, and {free_bytes / GIB:.1f} GiB"
     if parallel < 1:
         raise ThinkBudgetError(

@@ -31,9 +31,9 @@ def build_grid(run: Run, summary: Summary) -> Grid:
     found: dict[TranscriptKey, Transcript] = defaultdict(Transcript)
     for record in run.records:
         found[record.suite, record.task, record.sample].add_record(record)
-    ordered = sorted(found.items())
+    found = dict(sorted(found.items()))
     notes: list[str] = []
-    transcripts.fill(_ranked(ordered), _entries(run, notes))
+    transcripts.fill(_ranked(found), _entries(run, notes))
     if left_out := sum(len(each.records) for each in found.values() if each.left_out):
         notes.append(
             f"The texts of {left_out:,} of the {len(run.records):,} records are left out, though "
@@ -43,24 +43,22 @@ def build_grid(run: Run, summary: Summary) -> Grid:
             "searches only the prompts that are here. "
             f"All texts are in the run's records.jsonl and {JOURNAL_NAME}."
         )
-    data = codec.encode(_data(ordered, stops(run, summary))).decode()
+    data = codec.encode(_data(found, stops(run, summary))).decode()
     # Without a "<", nothing in the data can end its script element or open a comment.
     return Grid(Markup(data.replace("<", "\\u003c")), notes)
 
 
-def _ranked(
-    ordered: list[tuple[TranscriptKey, Transcript]],
-) -> list[tuple[TranscriptKey, Transcript]]:
+def _ranked(found: dict[TranscriptKey, Transcript]) -> dict[TranscriptKey, Transcript]:
     """The most telling first. The suites take turns, so that a large one leaves room."""
     turns: Counter[tuple[int, int, str]] = Counter()
-    ranks, by_key = {}, dict(ordered)
-    for key, transcript in ordered:
+    ranks = {}
+    for key, transcript in found.items():
         suite, _, sample = key
         passes = {record.hidden_pass for record in transcript.records.values()}
-        interest = 0 if len(passes) > 1 else 2 if True in passes else 1
+        interest = [{True, False}, {False}, {True}].index(passes)  # mixed, unsolved, solved
         turns[interest, sample, suite] += 1
         ranks[key] = (interest, sample, turns[interest, sample, suite])
-    return [(key, by_key[key]) for key in sorted(ranks, key=ranks.__getitem__)]
+    return {key: found[key] for key in sorted(ranks, key=ranks.__getitem__)}
 
 
 def _entries(run: Run, notes: list[str]) -> Iterator[Entry]:
@@ -84,15 +82,15 @@ class _Texts(dict[str, int]):
 
 
 def _data(
-    ordered: list[tuple[TranscriptKey, Transcript]], stopped: dict[TranscriptKey, Stop]
+    found: dict[TranscriptKey, Transcript], stopped: dict[TranscriptKey, Stop]
 ) -> dict[str, object]:
-    budgets = sorted({budget for _, each in ordered for budget in each.records})
+    budgets = sorted({budget for each in found.values() for budget in each.records})
     columns = {budget: column for column, budget in enumerate(budgets)}
     texts = _Texts()
     tasks: dict[tuple[str, str], list[object]] = defaultdict(list)
     thoughts: dict[tuple[str, str], dict[int, object]] = defaultdict(dict)
     tags: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for (suite, task, sample), transcript in ordered:
+    for (suite, task, sample), transcript in found.items():
         for key, record in probed_thoughts(transcript.records.values()).items():
             if not transcript.left_out:
                 probes = [
@@ -144,6 +142,7 @@ def _reply(record: Record, column: int, transcript: Transcript, texts: _Texts) -
 
 
 def stops(run: Run, summary: Summary) -> dict[TranscriptKey, Stop]:
+    """Where each suite's best `sure` policy stops each thought, in replay."""
     policies = {
         each.name: parse_policy(each.best_sure) for each in summary.suites if each.best_sure
     }

@@ -1,6 +1,6 @@
 """The prompts, thoughts and answers behind the grid, within a limit on their size."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -103,16 +103,15 @@ def _ending(entry: Entry) -> Ending:
     return "itself" if reply.answer else "limit"
 
 
-def fill(ranked: Sequence[tuple[TranscriptKey, Transcript]], entries: Iterable[Entry]) -> None:
+def fill(ranked: dict[TranscriptKey, Transcript], entries: Iterable[Entry]) -> None:
     """Adds the journal's entries, leaving out the last transcripts whenever the page is full."""
-    by_key = dict(ranked)
-    kept = list(by_key.values())
+    kept = list(ranked.values())
     for transcript in kept:
         if transcript.characters > MAX_TRANSCRIPT_CHARACTERS:
             transcript.leave_out()
     total = _make_room(kept, sum(transcript.characters for transcript in kept))
     for entry in entries:
-        owner = by_key.get(entry.key[:3])
+        owner = ranked.get((entry.key.suite, entry.key.task, entry.key.sample))
         if owner and not owner.left_out and entry.budget in owner.records:
             total -= owner.characters
             owner.add_entry(entry)

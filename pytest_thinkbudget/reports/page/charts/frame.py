@@ -13,10 +13,17 @@ from pytest_thinkbudget.reports.blocks import printable
 from pytest_thinkbudget.reports.page.rendering import render
 
 CELL_PX = 7.3  # one character of 12 px monospace, in the widest of the usual fonts
+_PROSE_CELL_PX = 6.5  # a generous mean for a character of 12 px sans-serif
 LINE_PX = 16
+MARGIN_PX = 16
+PHONE_PX = 364
+
+Role = Literal["recommended", "best_fixed", "fixed", "adaptive", "baseline"]
+ROLES = get_args(Role)  # those that matter most come first
 
 
 def cells(text: str) -> int:
+    """Its width in a monospace font, where an East Asian character takes two cells."""
     if text.isascii():
         return len(text)
     return sum(2 if east_asian_width(each) in "WF" else 1 for each in text)
@@ -40,14 +47,6 @@ def fold(text: str, line_cells: int, most_lines: int = 3) -> list[str]:
         lines.append(rest[:end])
         rest = rest[end:]
     return [*lines, rest]
-
-
-MARGIN_PX = 16
-PHONE_PX = 364
-_PROSE_CELL_PX = 6.5  # a generous mean for a character of 12 px sans-serif
-
-Role = Literal["recommended", "best_fixed", "fixed", "adaptive", "baseline"]
-ROLES = get_args(Role)  # those that matter most come first
 
 
 @dataclass(frozen=True)

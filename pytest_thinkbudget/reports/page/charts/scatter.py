@@ -1,6 +1,6 @@
 """Accuracy against cost: a point for each policy, and the frontier.
 
-A point bears its number, and a key has the names. So no label needs a place, or can stray.
+A point bears a number, and a key has the names. So labels need no layout, and cannot overlap.
 """
 
 from collections.abc import Sequence
@@ -36,10 +36,12 @@ _KEY_FIGURES_PX = 160  # what a line of the key takes beside the name
 class _Dot:
     row: PolicyRow
     role: Role
-    at: tuple[float, float]
-    across: Interval  # the intervals, in pixels
-    upright: Interval
-    figures: tuple[str, str]
+    x: float
+    y: float
+    x_interval: Interval
+    y_interval: Interval
+    accuracy_text: str
+    cost_text: str
     leads: bool = False  # its spot's number is drawn on it
     number: int = 0
 
@@ -95,7 +97,7 @@ def draw_scatter(
         legend=legend,
         role_words=role_words(suite),
         dots=dots[::-1],  # those that matter most are drawn last
-        frontier=sorted(dot.at for dot in dots if dot.row.frontier),
+        frontier=sorted((dot.x, dot.y) for dot in dots if dot.row.frontier),
         key=key,
         key_left=key_left,
     )
@@ -123,25 +125,27 @@ def _dot(row: PolicyRow, role: Role, cost: str, x_axis: Axis, y_axis: Axis) -> _
     return _Dot(
         row=row,
         role=role,
-        at=(x_axis.px(price), y_axis.px(100 * (row.accuracy or 0))),
-        across=(x_axis.px(cheapest), x_axis.px(dearest)),
-        upright=(y_axis.px(100 * worst), y_axis.px(100 * best)),
-        figures=(wording.percent(row.accuracy, "%"), wording.cost_amount(cost, price)),
+        x=x_axis.px(price),
+        y=y_axis.px(100 * (row.accuracy or 0)),
+        x_interval=(x_axis.px(cheapest), x_axis.px(dearest)),
+        y_interval=(y_axis.px(100 * worst), y_axis.px(100 * best)),
+        accuracy_text=wording.percent(row.accuracy, "%"),
+        cost_text=wording.cost_amount(cost, price),
     )
 
 
 def _numbered(dots: list[_Dot]) -> list[_Dot]:
     """Spots are numbered from the left. Returns the dots, those that matter most first."""
     dots = sorted(dots, key=lambda dot: (ROLES.index(dot.role), not dot.row.frontier))
-    spots: list[list[_Dot]] = []
+    spots: list[list[_Dot]] = []  # dots that touch, each group led by its first
     for dot in dots:
-        gaps = [max(abs(a - b) for a, b in zip(dot.at, s[0].at, strict=True)) for s in spots]
+        gaps = [max(abs(dot.x - leader.x), abs(dot.y - leader.y)) for leader, *_ in spots]
         dot.leads = min(gaps, default=_SPOT_PX) >= _SPOT_PX
         if dot.leads:
             spots.append([dot])
         else:
             spots[gaps.index(min(gaps))].append(dot)
-    for number, spot in enumerate(sorted(spots, key=lambda spot: spot[0].at), 1):
+    for number, spot in enumerate(sorted(spots, key=lambda spot: (spot[0].x, spot[0].y)), 1):
         for dot in spot:
             dot.number = number
     return sorted(dots, key=lambda dot: not dot.leads)

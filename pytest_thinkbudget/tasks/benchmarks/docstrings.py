@@ -19,6 +19,7 @@ _PROSE = re.compile(
     re.DOTALL,
 )
 _WORDS = {"true": "True", "false": "False"}
+_DEPTH_CHANGE = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _NO_VALUE = object()
 
 
@@ -90,7 +91,7 @@ def _value_source(text: str, start: int) -> str:
     """The one value that begins at `start`, up to its closing bracket."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
+        depth += _DEPTH_CHANGE.get(token[0], 0)
         if depth <= 0:
             return text[start : token.end()]
     return ""

@@ -28,7 +28,7 @@ UNSOUND_EXAMPLES = frozenset(
 
 _PLUS_CPU_SECONDS = 15  # these suites run about a hundred times as many tests
 
-# Several times what the reference solution needs.
+# For slow tasks: several times what the reference solution needs.
 _CPU_SECONDS = {
     "mbpp": {"123": 30},
     "mbpp_plus": {"123": 30, "271": 45, "392": 45, "599": 150, "603": 30},

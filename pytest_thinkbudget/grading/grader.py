@@ -69,8 +69,8 @@ class Grader:
             failure = next(filter(None, failures), None)
         if failure:
             raise ThinkBudgetError(
-                f"The tests of task {task.id} are broken: its own `reference` fails them.\n"
-                f"{failure}\nCorrect the tests, or the reference."
+                f"The tests of task {task.id} are broken: its own `reference` fails them "
+                f"({'; '.join(failure.splitlines())}). Correct the tests, or the reference."
             )
 
     def try_tests(self, tasks: Sequence[Task]) -> None:

@@ -80,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="POINTS",
         help=f"accuracy to give up for a saving (default: the run's, or {DEFAULT_MARGIN_POINTS:g})",
     )
+    add("--baseline", metavar="SPEC", help="what you run today (default: the largest fixed budget)")
 
     init = commands.add_parser("init", help="write suites/ and their fixtures into a folder")
     init.add_argument("folder", nargs="?", default=Path(), type=Path, help="default: this one")
@@ -100,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
         "compare", parents=[replaying], help="pair runs by task, and choose a model and a policy"
     )
     add = compare.add_argument
-    add("baseline", metavar="A", help="the baseline: a run folder or a file of records")
+    add("first", metavar="A", help="the baseline: a run folder or a file of records")
     add("others", nargs="+", metavar="B", help="the runs to judge")
     add("--cost", help=f"latency, or by default the first of {', '.join(CURRENCIES)} that all have")
     add(
@@ -161,6 +162,7 @@ def _report(options: argparse.Namespace) -> int:
         cost=options.cost,
         price=None if options.price is None else parse_price(options.price),
         margin_points=options.margin,
+        baseline=options.baseline,
         gates=gates,
     )
     if options.out:
@@ -194,12 +196,13 @@ def _compare(options: argparse.Namespace) -> int:
             f"The chart is SVG. Give --chart a name that ends in .svg, not {options.chart}."
         )
     result = compare_runs(
-        [(name, load_run([name])) for name in (options.baseline, *options.others)],
+        [(name, load_run([name])) for name in (options.first, *options.others)],
         options.policy,
         options.samples,
         cost=options.cost,
         prices=[parse_price(text) for text in options.price],
         margin_points=options.margin,
+        baseline=options.baseline,
     )
     if options.format == "json":
         sys.stdout.write(json_text(result))

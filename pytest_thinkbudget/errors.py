@@ -13,8 +13,8 @@ class PromptError(ThinkBudgetError):
     """This question cannot be answered as it was put, though others can."""
 
 
-class OutOfTimeError(ThinkBudgetError):
-    """The run's time ended before this reply was made."""
+class NotReachedError(ThinkBudgetError):
+    """The run's time was up, or its suite was settled, before this reply was made."""
 
 
 class ModelGoneError(ThinkBudgetError):

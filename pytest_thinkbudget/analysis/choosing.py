@@ -13,11 +13,12 @@ import numpy as np
 
 from pytest_thinkbudget.analysis.costs import COSTS, NEEDS_PRICE, Price, parse_cost
 from pytest_thinkbudget.analysis.limits import known_settings
-from pytest_thinkbudget.analysis.recommend import recommend
+from pytest_thinkbudget.analysis.recommend import largest_budget, recommend
 from pytest_thinkbudget.analysis.replay import Outcomes
 from pytest_thinkbudget.analysis.rows import mark_frontier
 from pytest_thinkbudget.analysis.summarizing import (
     Replayed,
+    named_baseline,
     policy_rows,
     pool_suites,
     replay_run,
@@ -72,8 +73,9 @@ def choose_model(
     cost: str | None = None,
     prices: Sequence[Price] = (),
     margin_points: float | None = None,
+    baseline: str | None = None,
 ) -> ModelChoice:
-    """`runs` are by letter. `prices` replace their own, in order."""
+    """`runs` are by letter. `prices` replace their own, in order. `baseline` is a policy of A."""
     if prices and len(prices) != len(runs):
         raise ThinkBudgetError(f"Give --price once for each of the {len(runs)} runs, in order.")
     given = dict(zip(runs, prices, strict=False))
@@ -82,8 +84,12 @@ def choose_model(
         for letter, run in runs.items()
     }
     currencies = _currencies(cost, headers)
+    baseline = named_baseline(runs["A"], baseline)
+    also = {"A": [baseline] if baseline else []}
     entrants = {
-        letter: _Entrant(run, headers[letter], *replay_run(run, headers[letter], specs))
+        letter: _Entrant(
+            run, headers[letter], *replay_run(run, headers[letter], specs, also.get(letter, ()))
+        )
         for letter, run in _on_common_tasks(runs).items()
     }
     tasks = set.intersection(*(each.tasks for each in entrants.values()))
@@ -105,7 +111,14 @@ def choose_model(
         return msgspec.structs.replace(choice, recommendation=refusal)
     mark_frontier(rows, known[0])
     choice = msgspec.structs.replace(choice, cost=known[0])
-    advice = recommend(rows, outcomes, as_summary(choice, samples))
+    policies = {
+        f"{letter} {spec}": policy
+        for letter, each in entrants.items()
+        for spec, policy in each.policies.items()
+    }
+    own = [row for row in rows if row.policy.startswith("A ")]
+    against = f"A {baseline}" if baseline else largest_budget(own, policies)
+    advice = recommend(rows, outcomes, policies, against, as_summary(choice, samples))
     choice = msgspec.structs.replace(choice, recommendation=advice)
     if advice.policy is None:
         return choice

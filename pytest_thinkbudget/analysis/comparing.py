@@ -74,6 +74,7 @@ def compare_runs(
     cost: str | None = None,
     prices: Sequence[Price] = (),
     margin_points: float | None = None,
+    baseline: str | None = None,
 ) -> RunComparison:
     """Without specs, pairs each fixed budget that A has, and chooses among each run's policies."""
     runs = {_letter(at): run for at, (_, run) in enumerate(named)}
@@ -94,7 +95,13 @@ def compare_runs(
         f"{x} is incomplete: {why}." for x, run in runs.items() if (why := why_incomplete(run))
     ]
     choice = choose_model(
-        runs, specs, samples, cost=cost, prices=prices, margin_points=margin_points
+        runs,
+        specs,
+        samples,
+        cost=cost,
+        prices=prices,
+        margin_points=margin_points,
+        baseline=baseline,
     )
     if not pairs and not choice.cost:
         causes = " ".join([*notes, *gaps][:3])

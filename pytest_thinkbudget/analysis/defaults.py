@@ -7,7 +7,9 @@ from pytest_thinkbudget.budgets import OFF, UNLIMITED, join_budgets
 from pytest_thinkbudget.records.record import Record
 
 FALLBACK_LIMITS = (1024, 2048, 4096, 8192, 16384)
-SURE_THRESHOLDS = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
+SURE_THRESHOLDS = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9995, 0.9999)
+AGAIN_THRESHOLDS = (0.99, 0.999)  # for `sure` with fresh thoughts
+MOST_THOUGHTS = 3
 
 
 def default_specs(records: Sequence[Record], samples: int) -> list[str]:
@@ -30,8 +32,13 @@ def default_specs(records: Sequence[Record], samples: int) -> list[str]:
         longest_tokens = max(record.tokens for record in records)
         limits = [budget.tokens for budget in finite] or FALLBACK_LIMITS
         specs += [f"fallback:{limit}" for limit in limits if limit <= longest_tokens]
+    unchecked = [f"fixed:{budget}" for budget in ordered]  # what suits a task with no visible test
     if any(record.probes is not None for record in records):
-        specs += [f"sure:{threshold}/{thinking[-1]}" for threshold in SURE_THRESHOLDS]
+        unchecked = [f"sure:{threshold}/{thinking[-1]}" for threshold in SURE_THRESHOLDS]
+        again = join_budgets(thinking[-1:] * min(samples, MOST_THOUGHTS))
+        specs += unchecked
+        specs += [f"sure:{threshold}/{again}" for threshold in AGAIN_THRESHOLDS if samples > 1]
+    specs += [f"escalate:0,{thinking[-1]}+{spec}" for spec in unchecked if off]
     if off:
         specs.append(f"random:0,{middle}")
     if len(ordered) > 1:

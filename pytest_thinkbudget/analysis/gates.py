@@ -10,7 +10,7 @@ from pytest_thinkbudget.analysis.summary import POOLED, GateResult, SuiteSummary
 from pytest_thinkbudget.errors import ThinkBudgetError
 from pytest_thinkbudget.policies import parse_policy
 
-SHARES = ("accuracy", "false_visible_commit", "cut_off", "unreadable")
+SHARES = ("accuracy", "false_visible_commit", "cut_off", "unreadable", "saving", "possible_loss")
 AMOUNTS = (
     *COSTS,
     "prompt_tokens",
@@ -20,6 +20,7 @@ AMOUNTS = (
     "joules_per_correct",
 )
 MAX_GATE_CHARACTERS = 1000
+ADVICE = "advice"  # in place of a policy: whichever is recommended
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(
@@ -32,7 +33,7 @@ _GATE = re.compile(
 class Gate:
     text: str
     suite: str | None  # None asks it of every suite, each by itself
-    spec: str
+    spec: str | None  # None for the advice
     figure: str
     operator: str
     bound: float
@@ -40,6 +41,8 @@ class Gate:
 
 def parse_gate(text: str) -> Gate:
     text = " ".join(text.split())
+    if settled := re.fullmatch(rf"(?:(.{{1,{MAX_GATE_CHARACTERS}}}) )?{ADVICE} settled", text):
+        return Gate(text, settled[1], None, "settled", ">=", 1)
     found = _GATE.fullmatch(text) if len(text) <= MAX_GATE_CHARACTERS else None
     if not found:
         raise ThinkBudgetError(
@@ -56,7 +59,7 @@ def parse_gate(text: str) -> Gate:
         raise ThinkBudgetError(f"Gate {text!r}: {figure} is from 0 to 1. Write 0.85 or 85%.")
     if figure in AMOUNTS and found["percent"]:
         raise ThinkBudgetError(f"Gate {text!r}: {figure} is not a share. Leave out the % sign.")
-    spec = parse_policy(found["policy"]).spec
+    spec = None if found["policy"] == ADVICE else parse_policy(found["policy"]).spec
     return Gate(text, found["suite"], spec, figure, found["operator"], bound)
 
 
@@ -85,13 +88,17 @@ def _check(gate: Gate, suite: SuiteSummary, summary: Summary) -> tuple[bool, str
             return False, f"{part.name} was skipped"
     if summary.incomplete:
         return False, summary.incomplete
-    row = summary.row(suite.name, gate.spec)
+    row = summary.row(suite.name, gate.spec or suite.recommended)
     if row is None:
-        return False, "the policy has no records here"
+        return False, "the policy has no records here" if gate.spec else "there is no advice"
     if row.not_applicable:
         return False, f"the policy does not apply: {row.not_applicable}"
     if suite.left_out:
         return False, f"{suite.left_out} of its tasks lack a needed record"
+    if gate.figure == "settled":
+        is_settled = bool(suite.recommendation and suite.recommendation.settled)
+        label = ", SIMULATED" if row.simulated else ""
+        return is_settled, f"{row.policy} on {row.tasks} tasks{label}"
     value: float | None = getattr(row, gate.figure)
     if gate.figure == "dollars" and summary.price is None:
         return False, f"there is no price. {NEEDS_PRICE}"

@@ -69,11 +69,7 @@ def ratio_interval(costs: Floats, correct: Floats, ceiling: float) -> Interval |
 
 def difference_interval(differences: Floats) -> Interval:
     """For a paired gap in accuracy."""
-    padded = with_win_and_loss(differences)
+    # One imagined win and one loss keep results that never differed from looking exact.
+    padded = np.append(differences, [1.0, -1.0])
     middle, reach = float(padded.mean()), Z * float(padded.std()) / math.sqrt(len(padded))
     return max(-1.0, middle - reach), min(1.0, middle + reach)
-
-
-def with_win_and_loss(differences: Floats) -> Floats:
-    """One imagined win and one loss keep results that never differed from looking exact."""
-    return np.append(differences, [1.0, -1.0])

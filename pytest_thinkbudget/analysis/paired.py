@@ -1,15 +1,11 @@
 """Says whether two sets of results on the same tasks differ by more than chance."""
 
-import math
-from statistics import NormalDist
-
 import numpy as np
 
 from pytest_thinkbudget.analysis.intervals import Floats, difference_interval
 from pytest_thinkbudget.analysis.summary import Comparison, Finding
 
 ALPHA = 0.05
-POWER = 0.8
 SMALLEST_P = 1e-12  # below this, rounding in the transform shows
 
 
@@ -43,7 +39,6 @@ def compare_paired(
     verdict: Finding = "indistinguishable"
     if p_adjusted <= ALPHA:
         verdict = "better" if gap > 0 else "worse"
-    unsettled = verdict == "indistinguishable" and gap != 0
     return Comparison(
         against=against,
         wins=int((differences > 0).sum()),
@@ -53,20 +48,4 @@ def compare_paired(
         p=p,
         p_adjusted=p_adjusted,
         verdict=verdict,
-        tasks_needed=rounded_up(tasks_to_show(differences, 0, comparisons)) if unsettled else None,
     )
-
-
-def tasks_to_show(differences: Floats, bound: float = 0.0, comparisons: int = 1) -> int:
-    """How many tasks would show, four times in five, that the mean difference is not `bound`."""
-    quantile = NormalDist().inv_cdf
-    gaps = differences - bound
-    by_chance = quantile(1 - ALPHA / comparisons / 2) * math.sqrt((gaps**2).mean())
-    for_power = quantile(POWER) * gaps.std()
-    return max(math.ceil(((by_chance + for_power) / gaps.mean()) ** 2), len(gaps) + 1)
-
-
-def rounded_up(tasks: int) -> int:
-    """To two digits, since it is an estimate."""
-    unit = 10 ** max(0, len(str(tasks)) - 2)
-    return int(math.ceil(tasks / unit) * unit)

@@ -1,33 +1,54 @@
 """Chooses the policy to ship, and measures that choice on tasks that had no part in it."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from msgspec.structs import replace
 
 from pytest_thinkbudget.analysis.intervals import Floats, share_interval
 from pytest_thinkbudget.analysis.paired import compare_paired
+from pytest_thinkbudget.analysis.promise import BASELINE, Contest, Tally
 from pytest_thinkbudget.analysis.replay import Outcomes
-from pytest_thinkbudget.analysis.rows import EPSILON, THINKING_OFF
-from pytest_thinkbudget.analysis.settling import Choice
+from pytest_thinkbudget.analysis.rows import THINKING_OFF
 from pytest_thinkbudget.analysis.summary import PolicyRow, Recommendation, Summary
+from pytest_thinkbudget.policies.base import BasePolicy
 
-ENOUGH_TASKS = 30  # with fewer, a choice that is not settled is too shaky to cross-validate
+ENOUGH_TASKS = 30  # with fewer, advice that is not settled is too shaky to cross-validate
 FOLDS = 10
 REPEATS = 10
 
 
+def largest_budget(rows: Sequence[PolicyRow], policies: Mapping[str, BasePolicy]) -> str | None:
+    """The baseline, unless the user names another."""
+    fixed = [row.policy for row in rows if row.tasks and row.kind == "fixed"]
+    return max(fixed, key=lambda spec: policies[spec].needs, default=None)
+
+
 def recommend(
-    rows: list[PolicyRow], outcomes: dict[str, Outcomes], summary: Summary
+    rows: Sequence[PolicyRow],
+    outcomes: Mapping[str, Outcomes],
+    policies: Mapping[str, BasePolicy],
+    baseline: str | None,
+    summary: Summary,
+    *,
+    cross_validates: bool = True,
 ) -> Recommendation:
+    """Also gives each candidate's row its saving and its possible loss."""
     cost, samples = summary.cost, summary.samples
-    rows = [row for row in rows if row.tasks and row.may_be_recommended]
-    unpriced = [row.policy for row in rows if getattr(row, cost) is None]
-    specs = [row.policy for row in rows if row.policy not in unpriced]
+    candidates = {row.policy: row for row in rows if row.tasks and row.may_be_recommended}
+    unpriced = [spec for spec, row in candidates.items() if getattr(row, cost) is None]
+    specs = sorted(
+        candidates.keys() - unpriced, key=lambda s: (s != baseline, [*candidates].index(s))
+    )
     unknown = f"The cost in {cost} is not known for {', '.join(unpriced[:4])}"
     unknown += f" and {len(unpriced) - 4} more" if len(unpriced) > 4 else ""
-    if any(row.kind == "fixed" and row.policy in unpriced for row in rows):
+    if any(spec == baseline or candidates[spec].kind == "fixed" for spec in unpriced):
         return _no_choice(f"{unknown}. Choose tokens as the cost, or measure it.")
     if len(specs) < 2:
         return _no_choice("It takes two deployable policies to choose. Add a budget with --budget.")
+    if baseline not in candidates:
+        return _no_choice(f"The baseline {baseline} cannot be replayed here. Name another.")
     correct, costs, unreadable, marks = (
         np.nan_to_num(np.column_stack([getattr(outcomes[spec], name) for spec in specs]))
         for name in ("correct", cost, "unreadable", "unread_mark")
@@ -39,46 +60,57 @@ def recommend(
             reason=f"No policy solved any task. Read the answers, or {remedy}.",
             unreadable_matters=bool(unreadable.any()),
         )
-    margin = summary.margin_points / 100
-    unit = float(costs.mean()) or 1.0  # or a tolerance that suits tokens would swallow dollars
-    costs /= unit
-    chosen, cheapest, best = (
-        _choose(correct.mean(axis=0), costs.mean(axis=0), within) for within in (margin, 1.0, 0.0)
-    )
+    contest = Contest(_families(specs, policies), summary.margin_points / 100)
+    gaps = correct[:, [BASELINE]] - correct
+    tally = Tally.of(gaps, costs, samples)
+    chosen = contest.advice(tally)
+    for spec, saving, loss in zip(
+        specs, tally.savings, contest.possible_losses(tally), strict=True
+    ):
+        candidates[spec].possible_loss = float(loss)
+        candidates[spec].saving = float(saving) if tally.costs[BASELINE] else None
+
+    # The advice must stand even if the other side's own unreadable answers were right.
+    theirs = -unreadable if chosen == BASELINE else unreadable[:, [BASELINE]]
+    at_worst = Tally.of(gaps + theirs * (marks != marks[:, [BASELINE]]), costs, samples)
+    needed, as_graded = (contest.tasks_to_settle(each, chosen) for each in (at_worst, tally))
+    tasks, accuracy = len(correct), correct.mean(axis=0).round(9)
+    cheapest = min(range(len(specs)), key=lambda at: (-tally.savings[at], -accuracy[at]))
+    best = min(range(len(specs)), key=lambda at: (-accuracy[at], -tally.savings[at]))
     gain = compare_paired(
         correct[:, chosen], correct[:, cheapest], specs[cheapest], samples, len(specs) - 1
     )
-    evidence = Choice(correct, costs, unreadable, marks, chosen, best, margin, samples).evidence()
     advice = Recommendation(
         outcome="do_not_think" if specs[chosen] == THINKING_OFF else "use",
         policy=specs[chosen],
-        settled=evidence.rival is None,
-        possible_loss=evidence.possible_loss,
-        rival=None if evidence.rival is None else specs[evidence.rival],
-        more_tasks=evidence.more_tasks,
-        unreadable_matters=evidence.unreadable_matters,
+        baseline=baseline,
+        saving=candidates[specs[chosen]].saving,
+        possible_loss=candidates[specs[chosen]].possible_loss,
+        settled=needed == tasks,
+        more_tasks=_rounded_up(needed - tasks) or None if needed else None,
+        unreadable_matters=needed != as_graded and (as_graded == tasks or needed is None),
         reason=f"{unknown}, which could not be considered." if unpriced else None,
         most_accurate=specs[best],
         versus_cheapest=None if chosen == cheapest else gain,
     )
-    if len(correct) < ENOUGH_TASKS and not advice.settled:
+    if tasks < ENOUGH_TASKS and not advice.settled:
         return replace(advice, outcome="too_few_tasks")
-    if len(correct) == 1:  # no task is left to choose on
+    if tasks == 1 or not cross_validates:  # With one task, none is left to choose on.
         return advice
-    shares = _cross_validate(correct, costs, margin)
-    accuracy = min(1.0, float((shares * correct).sum(axis=1).mean()))
+    shares = _cross_validate(contest, gaps, costs, samples)
+    expected = min(1.0, float((shares * correct).sum(axis=1).mean()))
     return replace(
         advice,
-        accuracy=accuracy,
-        accuracy_interval=share_interval(correct[:, chosen], centre=accuracy),
-        cost=unit * float((shares * costs).sum(axis=1).mean()),
+        accuracy=expected,
+        accuracy_interval=share_interval(correct[:, chosen], centre=expected),
+        cost=float((shares * costs).sum(axis=1).mean()),
         stability=float(shares[:, chosen].mean()),
     )
 
 
 def best_sure(rows: list[PolicyRow], recommended: str | None, summary: Summary) -> str | None:
     """The recommended threshold, or else the cheapest within the margin, or else the nearest."""
-    sure = [row for row in rows if row.tasks and row.kind == "sure"]
+    sure = [row for row in rows if row.tasks and row.kind == "sure" and "," not in row.policy]
     if not sure:
         return None
     if any(row.policy == recommended for row in sure):
@@ -97,24 +129,28 @@ def _no_choice(reason: str) -> Recommendation:
     return Recommendation(outcome="no_choice", reason=reason)
 
 
-def _choose(accuracy: Floats, cost: Floats, margin: float) -> int:
-    """The cheapest within the margin of the best; of equals, the more accurate, then the first."""
-    near = np.flatnonzero(accuracy >= accuracy.max() - margin - EPSILON)
-    return int(
-        min(near, key=lambda at: (round(float(cost[at]), 9), -round(float(accuracy[at]), 9)))
-    )
+def _families(specs: Sequence[str], policies: Mapping[str, BasePolicy]) -> list[list[int]]:
+    """A candidate's name is its spec, after its run's letter if there are several runs."""
+    families = defaultdict(list)
+    for at in sorted(range(1, len(specs)), key=lambda at: policies[specs[at]].care, reverse=True):
+        policy = policies[specs[at]]
+        families[specs[at].removesuffix(policy.spec), policy.family].append(at)
+    return list(families.values())
 
 
-def _cross_validate(correct: Floats, costs: Floats, margin: float) -> Floats:
+def _rounded_up(tasks: int) -> int:
+    """To two digits, since it is an estimate."""
+    unit: int = 10 ** max(0, len(str(tasks)) - 2)
+    return -(-tasks // unit) * unit
+
+
+def _cross_validate(contest: Contest, gaps: Floats, costs: Floats, samples: int) -> Floats:
     """For each task and policy, how often the other folds chose that policy."""
-    tasks = len(correct)
-    shares = np.zeros(correct.shape)
-    all_correct, all_costs = correct.sum(axis=0), costs.sum(axis=0)
+    whole, shares = Tally.of(gaps, costs, samples), np.zeros(gaps.shape)
+    by_result = np.lexsort([*gaps.T, *costs.T])  # so that the tasks' names play no part
     generator = np.random.default_rng(0)
     for _ in range(REPEATS):
-        for fold in np.array_split(generator.permutation(tasks), min(FOLDS, tasks)):
-            others = tasks - len(fold)
-            accuracy = (all_correct - correct[fold].sum(axis=0)) / others
-            cost = (all_costs - costs[fold].sum(axis=0)) / others
-            shares[fold, _choose(accuracy, cost, margin)] += 1
+        for fold in np.array_split(generator.permutation(by_result), min(FOLDS, len(gaps))):
+            others = whole.without(Tally.of(gaps[fold], costs[fold], samples))
+            shares[fold, contest.advice(others)] += 1
     return shares / REPEATS

@@ -121,6 +121,11 @@ class SuiteReplay:
         """The tasks that have a visible test."""
         return {record.task for record in self.records if record.visible_pass is not None}
 
+    @cached_property
+    def checks(self) -> set[bool]:
+        """Holds True if some task has a visible test, and False if some has none."""
+        return {task in self.checked_tasks for task in self.by_task} or {False}
+
     def covered(self, policy: BasePolicy) -> set[str]:
         """The tasks that have every record that the policy may ask for."""
         needed = needed_attempts(policy, self.samples)
@@ -128,6 +133,14 @@ class SuiteReplay:
 
     def obstacle(self, policy: BasePolicy) -> str | None:
         """Why the policy does not apply to this suite, if it does not."""
+        parts = (policy.part(has_check=has_check) for has_check in sorted(self.checks))
+        return next(filter(None, map(self._lacking_signal, parts)), None) or self._lacking(policy)
+
+    def decider(self, policy: BasePolicy, task: str) -> BasePolicy:
+        part = policy.part(has_check=task in self.checked_tasks)
+        return part.for_task(self.records[0].suite, task)
+
+    def _lacking_signal(self, policy: BasePolicy) -> str | None:
         signal = policy.relies_on
         if signal == "visible" and not self.checked_tasks:
             return "the tasks have no visible test"
@@ -138,6 +151,9 @@ class SuiteReplay:
                 "the records hold no behaviour signatures or extracted answers. To get them, grade "
                 "the replies again: pytest SUITE --think-model=RECORDS.jsonl"
             )
+        return None
+
+    def _lacking(self, policy: BasePolicy) -> str | None:
         if self.covered(policy):
             return None
         lacking = needed_attempts(policy, self.samples) - self._tasks_with.keys()
@@ -198,7 +214,7 @@ class SuiteReplay:
         policy = policy.fitted_to(self.records, self.samples)
         figures: list[float | None] = []
         for task in tasks:
-            found, decider = self.by_task[task], policy.for_task(self.records[0].suite, task)
+            found, decider = self.by_task[task], self.decider(policy, task)
             for rotation in range(self.samples):
                 committed, bill = self._run(decider, task, rotation)
                 record = found[Slot(committed.budget, committed.sample)]

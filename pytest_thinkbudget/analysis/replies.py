@@ -11,6 +11,20 @@ from pytest_thinkbudget.budgets import OFF, Budget
 from pytest_thinkbudget.records.record import Record, probed_thoughts
 
 
+def answers_are_bare(records: Iterable[Record]) -> bool:
+    """Whether most finished replies are the value alone, as a prompt may ask."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text).casefold()
+
+    is_bare = [
+        letters(each.answer[:1000]) == letters(each.extracted or "")
+        for each in records
+        if each.answer and each.finish == "stop" and each.visible_pass is None
+    ]
+    return 2 * sum(is_bare) > len(is_bare)
+
+
 def thinking_views(records: Sequence[Record]) -> list[ThinkingView]:
     by_budget: dict[Budget, list[Record]] = defaultdict(list)
     for record in records:

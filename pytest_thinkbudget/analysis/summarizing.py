@@ -13,9 +13,10 @@ from pytest_thinkbudget.analysis.defaults import default_samples, default_specs
 from pytest_thinkbudget.analysis.energy import joules_source, live_rows, replayed_label
 from pytest_thinkbudget.analysis.gates import Gate, check_gates
 from pytest_thinkbudget.analysis.limits import ASSUMED_LIMITS, Limits, known_settings
-from pytest_thinkbudget.analysis.recommend import best_sure, recommend
+from pytest_thinkbudget.analysis.recommend import best_sure, largest_budget, recommend
 from pytest_thinkbudget.analysis.replay import Outcomes, SuiteReplay, pool
 from pytest_thinkbudget.analysis.replies import (
+    answers_are_bare,
     count_failures,
     record_notes,
     share_after_final_answer,
@@ -32,6 +33,7 @@ from pytest_thinkbudget.analysis.rows import (
 from pytest_thinkbudget.analysis.summary import (
     POOLED,
     PolicyRow,
+    Recommendation,
     SuiteSummary,
     Summary,
 )
@@ -42,6 +44,7 @@ from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.policies.attempts import NotApplicableError
 from pytest_thinkbudget.policies.base import BasePolicy
 from pytest_thinkbudget.policies.ladders import Fixed
+from pytest_thinkbudget.policies.specs import deployable_policy
 from pytest_thinkbudget.records.reading import MAX_SAMPLES, Run
 from pytest_thinkbudget.records.record import Record
 
@@ -72,19 +75,24 @@ def summarize(
     cost: str | None = None,
     price: Price | None = None,
     margin_points: float | None = None,
+    baseline: str | None = None,
     gates: Sequence[Gate] = (),
     also: Sequence[str] = (),
 ) -> Summary:
     """`specs` replace the run's own policies, or the defaults; gates and `also` add to them."""
     summary = summary_header(run, samples, cost, price, margin_points)
-    parts, policies = replay_run(run, summary, specs, [*also, *(gate.spec for gate in gates)])
+    baseline = named_baseline(run, baseline)
+    also = [*also, *filter(None, [baseline, *(gate.spec for gate in gates)])]
+    parts, policies = replay_run(run, summary, specs, also)
     settings = known_settings(run.info)
     if parts and not settings:
         summary.notes.append(ASSUMED_LIMITS)
     for part in parts:
         suite = part.suite
         _add_rows(summary, part, policies, settings)
-        suite.recommendation = recommend(summary.rows(suite.name), part.outcomes, summary)
+        rows = summary.rows(suite.name)
+        against = baseline or largest_budget(rows, policies)
+        suite.recommendation = recommend(rows, part.outcomes, policies, against, summary)
         shown = filter(None, (suite.recommended, THINKING_OFF, suite.best_fixed))
         correct = {spec: part.outcomes[spec].correct for spec in shown if spec in part.outcomes}
         suite.tags = tag_rows(part.records, part.tasks, correct)
@@ -102,6 +110,22 @@ def summarize(
     return summary
 
 
+def advice_so_far(run: Run, also: Sequence[str]) -> Recommendation | None:
+    """What `summarize` would advise for a run of one suite, with no more work than that takes."""
+    summary, baseline = summary_header(run, None, None, None, None), named_baseline(run, None)
+    parts, policies = replay_run(run, summary, (), [*also, *filter(None, [baseline])])
+    if not parts:
+        return None
+    rows = policy_rows(summary, parts[0], policies, None)
+    against = baseline or largest_budget(rows, policies)
+    return recommend(rows, parts[0].outcomes, policies, against, summary, cross_validates=False)
+
+
+def named_baseline(run: Run, given: str | None) -> str | None:
+    spec = given or (run.info.baseline if run.info else None)
+    return spec and deployable_policy(spec).spec
+
+
 def replay_run(
     run: Run, summary: Summary, specs: Sequence[str], also: Sequence[str] = ()
 ) -> tuple[list[Replayed], dict[str, BasePolicy]]:
@@ -109,8 +133,7 @@ def replay_run(
     replays = suite_replays(run.records, summary.samples)
     usual, named = _policies(run, specs, also, summary)
     asked = usual | named
-    budgets = sorted({record.budget for record in run.records})
-    baselines = [Fixed((budget,)) for budget in budgets]
+    budgets = [Fixed((budget,)) for budget in sorted({record.budget for record in run.records})]
     known = run.info.suites if run.info else {}
     parts = []
     for name in sorted({*replays, *known}):
@@ -120,9 +143,11 @@ def replay_run(
             suite.kinds = list(known[name].kinds)
         summary.suites.append(suite)
         if name in replays:
-            parts.append(_replay_suite(suite, replays[name], [*asked.values()], baselines, summary))
+            is_mixed = len(replays[name].checks) > 1  # Elsewhere A+B only repeats A or B.
+            own = [p for p in asked.values() if is_mixed or p.spec in named or p.name != "split"]
+            parts.append(_replay_suite(suite, replays[name], own, budgets, summary))
             parts[-1].named = set(named)
-    return parts, {policy.spec: policy for policy in baselines} | asked
+    return parts, {policy.spec: policy for policy in budgets} | asked
 
 
 def summary_name(suite: str) -> str:
@@ -233,7 +258,7 @@ def _replay_suite(
     suite: SuiteSummary,
     replay: SuiteReplay,
     asked: list[BasePolicy],
-    baselines: Sequence[BasePolicy],
+    budgets: Sequence[BasePolicy],
     summary: Summary,
 ) -> Replayed:
     obstacles = {policy.spec: why for policy in asked if (why := replay.obstacle(policy))}
@@ -243,7 +268,7 @@ def _replay_suite(
         obstacles |= dict.fromkeys(usable, "no task has the records of all the policies")
         usable = {}
     # Every fixed budget is a rival, asked for or not, unless it would cost the others tasks.
-    usable |= {each.spec: each for each in baselines if shared and shared <= replay.covered(each)}
+    usable |= {each.spec: each for each in budgets if shared and shared <= replay.covered(each)}
     tasks = sorted(shared if usable else ())
     suite.tasks, suite.left_out = len(tasks), len(replay.by_task) - len(tasks)
 
@@ -324,5 +349,6 @@ def _add_rows(
     part.suite.best_fixed = compare_with_best_fixed(rows, part.outcomes, summary.samples)
     part.suite.thinking = thinking_views(part.records)
     part.suite.thought_after_settled = share_after_final_answer(part.records)
+    part.suite.bare_answers = answers_are_bare(part.records)
     part.suite.failures = count_failures(part.records)
     summary.policies += rows

@@ -32,7 +32,6 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     p: float  # exact and two-sided, for this pair alone
     p_adjusted: float  # allowing for all the comparisons made; the verdict rests on this one
     verdict: Finding
-    tasks_needed: int | None = None  # about how many would show a gap of this size
 
 
 class PolicyRow(msgspec.Struct, kw_only=True):
@@ -80,6 +79,8 @@ class PolicyRow(msgspec.Struct, kw_only=True):
     joules_per_correct_ratio: float | None = None  # to thinking off
     joules_label: str | None = None  # how the joules were come by, such as "replayed, estimated"
     simulated: bool = False
+    saving: float | None = None  # these two are as in Recommendation, for each of its candidates
+    possible_loss: float | None = None
     frontier: bool = False  # no deployable policy is as good on both accuracy and cost, and better
     versus_best_fixed: Comparison | None = None  # None for that budget, and if not deployable
 
@@ -89,16 +90,17 @@ class PolicyRow(msgspec.Struct, kw_only=True):
 
 
 class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
-    """The cheapest deployable policy within the margin of the best.
+    """The advice, and its promise against the baseline.
 
-    Its figures are cross-validated: a task is scored under the policy that other tasks chose.
+    Its accuracy and cost are cross-validated: a task is scored under the policy that others chose.
     """
 
     outcome: Literal["use", "do_not_think", "too_few_tasks", "no_choice"]
-    policy: str | None = None  # the best bet; None only if the outcome is "no_choice"
-    settled: bool = False  # the evidence decides it
-    possible_loss: float | None = None  # the most accuracy that it may lack beside any candidate
-    rival: str | None = None  # if not settled, the candidate that is hardest to rule out
+    policy: str | None = None  # None only if the outcome is "no_choice"
+    baseline: str | None = None  # what the user runs today
+    saving: float | None = None  # as a share of the baseline's cost; below 0 if it is dearer
+    possible_loss: float | None = None  # the 95% upper bound of the accuracy lost against it
+    settled: bool = False
     more_tasks: int | None = None  # about how many would settle it, if more tasks can
     unreadable_matters: bool = False  # answers that could not be read could change the choice
     reason: str | None = None  # why there is no policy, or which ones had to be passed over
@@ -147,6 +149,7 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     skipped: str | None = None
     checked: bool = False  # some task has a visible test
     all_checked: bool = False
+    bare_answers: bool = False  # its finished replies are the value alone, with no words around it
     kinds: list[str] = []  # of its tasks' answers, the commonest first, where the run noted them
     best_fixed: str | None = None
     best_sure: str | None = None  # the threshold that stands for those that nobody asked for

@@ -1,13 +1,14 @@
 """The one way to get a reply, for tests, live policies and the Thinker alike."""
 
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
 from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import transcript
 from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
-from pytest_thinkbudget.errors import OutOfTimeError, PromptError, ThinkBudgetError
+from pytest_thinkbudget.errors import NotReachedError, PromptError, ThinkBudgetError
 from pytest_thinkbudget.inference.client import Engine
 from pytest_thinkbudget.records.journal import Entry, ReplyStore, ThoughtKey
 
@@ -34,6 +35,7 @@ class ReplySource:
         self._on_delivery = on_delivery
         self._errors: dict[tuple[ThoughtKey, Budget], Delivery] = {}
         self._is_closed = False
+        self._closed_suites: set[str] = set()
 
     def get(self, job: Job, budget: Budget) -> Reply:
         """The job's other budgets are made too, from the same thought."""
@@ -43,8 +45,8 @@ class ReplySource:
                 if failed := self._errors.get((key, budget)):
                     error = PromptError if failed.blames_prompt else ThinkBudgetError
                     raise error(failed.error or "No reply came.")
-                if self._is_closed:
-                    raise OutOfTimeError("The time was up.")
+                if self._refuses(job):
+                    raise NotReachedError("The run has ended.")
                 self.prefetch([job])
                 self._engine.wait_until(lambda: (key, budget) not in self.owed)
             return self.store.reply(key, budget)
@@ -52,7 +54,7 @@ class ReplySource:
     def prefetch(self, jobs: Iterable[Job]) -> None:
         with self._engine.changed:
             new: list[tuple[ThoughtKey, Job]] = []
-            for job in () if self._is_closed else jobs:
+            for job in filterfalse(self._refuses, jobs):
                 key = ThoughtKey.of(job)
                 if budgets := self.lacking(key, job.budgets):
                     new.append((key, replace(job, budgets=budgets)))
@@ -77,10 +79,16 @@ class ReplySource:
             self._engine.drop(job_ids)
             self._engine.changed.notify_all()  # Whoever waited for one asks again.
 
-    def close(self) -> None:
-        """Stop decoding. What is stored can still be had."""
-        self._is_closed = True
-        self.cancel(lambda job: True)
+    def close(self, suite: str | None = None) -> None:
+        """Stop decoding, for one suite or for all. What is stored can still be had."""
+        if suite is None:
+            self._is_closed = True
+        else:
+            self._closed_suites.add(suite)
+        self.cancel(self._refuses)
+
+    def _refuses(self, job: Job) -> bool:
+        return self._is_closed or job.suite in self._closed_suites
 
     def _strike_off(self, job_id: int, budgets: Iterable[Budget]) -> list[Budget]:
         """Strikes off and returns those of the budgets that the job still owed."""

@@ -1,5 +1,6 @@
 """The kinds of answer, each in a file of its own. Nothing outside them switches on the kind."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pytest_thinkbudget.errors import ThinkBudgetError
@@ -68,3 +69,8 @@ def inferred_kind(fields: dict[str, Any], answer: object) -> tuple[type[Question
     if any(map(is_boxed, written)) or all(map(is_formula, others)):
         return FormulaQuestion, finals
     return TextQuestion, finals
+
+
+def unmarked(kinds: Iterable[str]) -> list[str]:
+    """Those that a prompt does not show. Where there are several, a question must name its own."""
+    return [kind for kind in kinds if KINDS[kind].is_shown_by("") is None]

@@ -74,6 +74,10 @@ class ChoiceQuestion(Question):
     example = '"Which is a mammal?", choices=["trout", "whale"]'
     _stub_form = "The answer is ({})."
 
+    @staticmethod
+    def is_shown_by(prompt: str) -> bool:
+        return bool(shown_choices(prompt))
+
     def completed(self) -> Self:
         if not (choices := self.choices or shown_choices(self.prompt)):
             raise ThinkBudgetError("a choice task needs `choices`. Give a list of 2 to 26 options.")

@@ -1,6 +1,7 @@
 """Python functions. Nothing is read from the reply here: `grading.code` runs it against asserts."""
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -21,6 +22,11 @@ class CodeQuestion(Question):
     kind = noun = "code"
     parts = ("asserts",)
     example, example_check = '"Write a function double(x)."', 'check="assert double(2) == 4"'
+
+    @staticmethod
+    def is_shown_by(prompt: str) -> bool:
+        """Taken for code in error, a question is only thought through in full."""
+        return bool(re.search(r"(?i)\b(?:assert|def|function|python|code)\b|```", prompt))
 
     def completed(self) -> Self:
         check_python("preamble", self.preamble)

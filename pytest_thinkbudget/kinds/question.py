@@ -66,6 +66,11 @@ class Question:
     example_check: ClassVar[str | None] = None  # and its check, unless a function would be
     _stub_form: ClassVar[str] = "{}"
 
+    @staticmethod
+    def is_shown_by(prompt: str) -> bool | None:
+        """Whether a prompt asks for this kind of answer. None if prompts do not show that."""
+        return None
+
     @property
     def conversation(self) -> Conversation:
         """All that the model is sent."""

@@ -1,6 +1,7 @@
 """What a run measured on one suite, and whether a question can be answered as it was there."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
@@ -9,10 +10,12 @@ import msgspec
 
 from pytest_thinkbudget import codec
 from pytest_thinkbudget.analysis.replay import SuiteReplay
+from pytest_thinkbudget.analysis.replies import answers_are_bare
 from pytest_thinkbudget.analysis.summarizing import summarize, summary_name
+from pytest_thinkbudget.engine.jobs import Reply
 from pytest_thinkbudget.engine.markers import THOUGHT_AGAIN
 from pytest_thinkbudget.errors import PromptError, ThinkBudgetError
-from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.kinds import KINDS, unmarked
 from pytest_thinkbudget.kinds.question import Question, Script
 from pytest_thinkbudget.live.stream import TrackRecord
 from pytest_thinkbudget.policies.base import BasePolicy, Requirements
@@ -33,6 +36,7 @@ class Measured:
     info: RunInfo | None = None
     suite: str = ""
     obstacle: str | None = None  # why the run has no figures for this policy
+    bare_answers: bool = False
     track_record: TrackRecord = field(default_factory=TrackRecord)
     task_ids: dict[str | None, str] = field(default_factory=dict)  # these two by a prompt's hash
     scripts: dict[str, Script] = field(default_factory=dict)
@@ -44,11 +48,15 @@ class Measured:
     @property
     def spec(self) -> str:
         """Without the path of a rule's file, which clients have no business with."""
-        return self.policy.spec.partition("@")[0]
+        return re.sub(r"@.*?(?=\+\w+:|$)", "", self.policy.spec)
 
-    def usual_kind(self, *, has_check: bool) -> str:
-        """For a question that names none."""
-        policy, kinds = self.policy, self.required.kinds
+    def usual_kind(self, prompt: str, *, has_check: bool) -> str:
+        """For a question that names none: the one of the suite's kinds that it can be."""
+        policy, kinds = self.policy.part(has_check=has_check), self.required.kinds
+        if len(kinds) > 1 and policy.reads_answers:
+            shown = [kind for kind in kinds if KINDS[kind].is_shown_by(prompt)]
+            # A choice may well be about code.
+            kinds = [kind for kind in shown if KINDS[kind].probe_form] or shown or unmarked(kinds)
         probed = [name for name, kind in KINDS.items() if kind.probe_form]
         may_read = policy.reads_answers or (policy.name == "custom" and set(kinds) <= set(probed))
         if len(kinds) == 1 and may_read:
@@ -62,11 +70,21 @@ class Measured:
 
     def as_in_the_run(self, question: Question) -> Question:
         """With the suite's labels. Raises if the policy would treat it unlike the suite's tasks."""
-        if fault := self.required.fault(question.kind, has_check=question.has_visible_test):
+        has_check = question.has_visible_test
+        if fault := self.required.part(has_check=has_check).fault(
+            question.kind, has_check=has_check
+        ):
             raise PromptError(f"{self.spec} {fault}")
         if self.info and "labels" in question.parts and not question.labels:
             return replace(question, labels=tuple(self.info.suites[self.suite].labels))
         return question
+
+    def in_the_callers_form(self, question: Question, reply: Reply) -> Reply:
+        """A probe's answer is a sentence, which a caller that asked for a bare value rejects."""
+        if not (self.bare_answers and reply.at_probe and (form := question.probe)):
+            return reply
+        value = form.filling(reply.answer.removeprefix(form.start))
+        return msgspec.structs.replace(reply, answer=value.strip()) if value else reply
 
 
 def read_measured(folder: str | os.PathLike[str], suite: str | None, spec: str | None) -> Measured:
@@ -98,6 +116,7 @@ def read_measured(folder: str | os.PathLike[str], suite: str | None, spec: str |
         info=info,
         suite=suite,
         obstacle=obstacle,
+        bare_answers=answers_are_bare(records),
         track_record=TrackRecord(
             has_retracted=any(THOUGHT_AGAIN.intersection(each.flags) for each in run.records),
             has_been_cut=any(map(_was_cut, run.records)),

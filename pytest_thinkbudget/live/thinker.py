@@ -82,7 +82,8 @@ class Thinker:
         self.settings = checked
         try:
             self._engine.call(Host.check, self.measured.policy.needs)
-            if self.measured.policy.relies_on == "probes" and self.model.backend == "chat":
+            parts = (self.measured.policy.part(has_check=each) for each in (True, False))
+            if self.model.backend == "chat" and any(p.relies_on == "probes" for p in parts):
                 raise ThinkBudgetError("A server that offers only chat cannot be probed.")
         except ThinkBudgetError:
             self.close()
@@ -204,6 +205,7 @@ class Thinker:
             yield from request.stream.end_attempt(order.reply)
             reading = self._grader.read(request.question, order.reply.answer)
             order.attempt = request.attempt(order, reading)
+            order.reply = self.measured.in_the_callers_form(request.question, order.reply)
 
     async def _answer_async(self, request: Callable[[], Request]) -> AsyncGenerator[Piece | Result]:
         """Runs `_answer` on another thread, and relays what it yields or raises."""
@@ -242,11 +244,13 @@ class Thinker:
             raise PromptError("`seed` must be a whole number of up to 63 bits.")
         choices, labels = options.get("choices", ()), options.get("labels", ())
         kind, schema = options.get("kind"), options.get("schema")
-        if kind is None and schema is None and not (labels or isinstance(check, str)):
-            kind = "choice" if choices else self.measured.usual_kind(has_check=bool(check))
         try:
+            messages = checked_conversation(prompt)
+            if kind is None and schema is None and not (labels or isinstance(check, str)):
+                usual = partial(self.measured.usual_kind, has_check=bool(check))
+                kind = "choice" if choices else usual(messages[-1].content)
             question = checked_question(
-                messages=checked_conversation(prompt),
+                messages=messages,
                 system=options.get("system"),
                 kind=kind,
                 choices=choices,
@@ -281,7 +285,8 @@ class Thinker:
             probe=question.probe,
             streams=streams,
         )
-        policy = measured.policy.for_task(measured.suite, measured.task_ids.get(digest, ""))
+        part = measured.policy.part(has_check=question.has_visible_test)
+        policy = part.for_task(measured.suite, measured.task_ids.get(digest, ""))
         decision = Decision(policy, max_tokens=max_tokens, has_probes=bool(job.probe))
         return Request(question, job, decision, Stream(self._track_record))
 

@@ -34,8 +34,22 @@ class BasePolicy:
     def carries_thought_on(self) -> bool:
         return self.extends and len(set(self.needs) - {OFF}) > 1
 
+    @property
+    def family(self) -> str:
+        """Policies that differ only in how bold they are. Their promises are tested in turn."""
+        return self.name if len(set(self.needs)) == len(self.needs) else f"{self.name} again"
+
+    @property
+    def care(self) -> tuple[float, ...]:
+        """Highest for the one of its family that is expected to lose least."""
+        return max(self.needs).tokens, len(self.needs)
+
     def decide(self, attempts: Attempts) -> Attempt:
         raise NotImplementedError
+
+    def part(self, *, has_check: bool) -> "BasePolicy":
+        """What decides a task that has a visible test, or has none."""
+        return self
 
     def fitted_to(self, records: Sequence[Record], samples: int) -> "BasePolicy":
         """A policy that learns does so here, from one suite's records."""
@@ -65,6 +79,10 @@ class _Custom(BasePolicy):
     def description(self) -> str:
         return str(getattr(self.policy, "description", "Follow your own policy")).rstrip(".")
 
+    @property
+    def family(self) -> str:
+        return self.spec
+
     def decide(self, attempts: Attempts) -> Attempt:
         return self.policy.decide(attempts)
 
@@ -85,6 +103,11 @@ class Requirements:
     policy: BasePolicy
     kinds: Sequence[str] = ()  # of the suite's answers, where they are known
     checked: bool | None = None  # whether its tasks had a visible test; None if only some had
+
+    def part(self, *, has_check: bool) -> "Requirements":
+        """Those of the policy that decides such a question."""
+        part = self.policy.part(has_check=has_check)
+        return self if part is self.policy else Requirements(part, self.kinds, has_check)
 
     @property
     def needs_check(self) -> bool:

@@ -1,4 +1,4 @@
-"""The policies that go by the visible test, a length or a probe, and the controls for them."""
+"""The policies that go by the visible test or by a length, and the controls for them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -98,33 +98,15 @@ class Fallback(BasePolicy):
     def description(self) -> str:
         return f"Think freely, but after {self.limit_tokens:,} tokens start again without thinking"
 
+    @property
+    def care(self) -> tuple[float, ...]:
+        return (self.limit_tokens,)
+
     def decide(self, attempts: Attempts) -> Attempt:
         return attempts.within(self.limit_tokens) or attempts.ask(OFF)
 
     def most_tokens(self, thought: Callable[[Budget], int], answer: int) -> int:
         return min(self.limit_tokens, thought(UNLIMITED) + answer) + thought(OFF) + answer
-
-
-@dataclass(frozen=True)
-class Sure(BasePolicy):
-    at_least: float  # the mean probability of the answer's tokens
-    name = "sure"
-    keeps_last = reads_answers = True
-    relies_on = "probes"
-
-    @property
-    def spec(self) -> str:
-        return f"sure:{self.at_least!r}/{self.needs[0]}"
-
-    @property
-    def description(self) -> str:
-        chance = f"{100 * self.at_least:g}%"
-        return (
-            f"{self.needs[0].instruction}, but stop once the model is {chance} sure of its answer"
-        )
-
-    def decide(self, attempts: Attempts) -> Attempt:
-        return attempts.probe(self.needs[0], self.at_least)
 
 
 class Control(BasePolicy):

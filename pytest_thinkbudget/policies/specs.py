@@ -17,8 +17,9 @@ from pytest_thinkbudget.policies.ladders import (
     Fixed,
     Oracle,
     Random,
-    Sure,
 )
+from pytest_thinkbudget.policies.split import Split
+from pytest_thinkbudget.policies.sure import Sure
 
 Factory = Callable[[str], Policy]  # takes what follows the colon
 
@@ -27,6 +28,22 @@ _registering_files: dict[str, str] = {}
 
 
 def parse_policy(spec: str) -> BasePolicy:
+    first, *others = parts = list(map(_one_policy, _parts(spec)))
+    if others and (others[1:] or not all(part.deployable for part in parts)):
+        raise ThinkBudgetError(
+            f"Policy {spec[:60]!r}: A+B takes two deployable policies, for the tasks with a "
+            "visible test and for the others. Example: escalate:0,1024+sure:0.99/1024"
+        )
+    return Split.of(first, *others) if others else first
+
+
+def _parts(spec: str) -> list[str]:
+    """A plus that no policy's name follows belongs to a path, or to a user's own arguments."""
+    names = "|".join([*_BUILT_IN, *_registered])
+    return re.split(rf"\+(?=\s*(?:{names})\s*(?::|$))", spec)
+
+
+def _one_policy(spec: str) -> BasePolicy:
     name, _, arguments = (part.strip() for part in spec.partition(":"))
     if name in _registered:
         return _checked(name, _registered[name](arguments))
@@ -67,7 +84,8 @@ def register_policy(name: str, factory: Factory) -> None:
 
 def registering_file(spec: str) -> str | None:
     """What another process must run to know a user's policy."""
-    return _registering_files.get(spec.partition(":")[0])
+    files = (_registering_files.get(part.partition(":")[0]) for part in _parts(spec))
+    return next(filter(None, files), None)
 
 
 def _checked(name: str, policy: Policy) -> BasePolicy:
@@ -131,9 +149,11 @@ def _converge(text: str) -> BasePolicy:
 
 
 def _sure(text: str) -> BasePolicy:
-    found = re.fullmatch(r"(0?\.[0-9]{1,9}|[01](?:\.0*)?) ?/([^,]+)", text)
-    if not found or _budgets(found[2]) == (OFF,):
-        raise ThinkBudgetError("it takes a probability, a slash, and one budget above 0.")
+    found = re.fullmatch(r"(0?\.[0-9]{1,9}|[01](?:\.0*)?) ?/(.+)", text)
+    if not found or OFF in _budgets(found[2]):
+        raise ThinkBudgetError("it takes a probability, a slash, and budgets above 0.")
+    if len(set(_budgets(found[2]))) > 1:
+        raise ThinkBudgetError("its fresh thoughts are further samples, so repeat one budget.")
     return Sure(_budgets(found[2]), float(found[1]))
 
 

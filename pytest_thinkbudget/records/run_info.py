@@ -57,6 +57,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     budgets: list[Budget] = []
     samples: int = 1
     limit: int | str | None = None  # a sample's size, "first:N" or "all"; None is each suite's own
+    until_settled: bool = False  # each suite ends once its advice is settled
     data: str | None = None  # the folder of benchmark files, if one was given
     fields: dict[str, str] = {}  # --think-fields
     encoding: str | None = None  # --think-encoding
@@ -65,6 +66,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     cost: str = DEFAULT_COST  # what the recommendation saves
     price: tuple[float, float] | None = None  # dollars per million prompt and generated tokens
     margin_points: float = DEFAULT_MARGIN_POINTS
+    baseline: str | None = None  # as asked for; None is the largest fixed budget
     suites: dict[str, SuiteInfo] = {}
     missing_records: int | None = None  # of those planned; None while running or if killed
     sessions: list[SessionInfo] = msgspec.field(default_factory=list, name="sittings")

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from pytest_thinkbudget.analysis.choosing import as_summary
 from pytest_thinkbudget.analysis.comparing import PairedRow, RunComparison
 from pytest_thinkbudget.analysis.costs import COSTS
@@ -95,10 +93,7 @@ def _choice(result: RunComparison) -> list[Block]:
     ]
     basis += wording.cost_sentences(summary, choice.candidates, [cost])
     basis += wording.joules_sentences(choice.candidates) if cost == "joules" else []
-    # The usual words on more tasks are about resuming one run.
-    said = advise(summary, replace(advice, more_tasks=None), summary.suites[0])
-    if advice.more_tasks:
-        said.doubts.append(f"About {plural(advice.more_tasks, 'more task')} would tell.")
+    said = advise(summary, advice, summary.suites[0])
     named = [f"Use {result.runs[choice.run]}."] if choice.run else []
     return [
         heading,

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_thinkbudget.analysis.rows import THINKING_FREELY, THINKING_OFF
 from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.engine.settings import checked_settings
-from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.kinds import KINDS, unmarked
 from pytest_thinkbudget.policies import parse_policy
 from pytest_thinkbudget.policies.base import Requirements
 from pytest_thinkbudget.policies.specs import registering_file
@@ -31,6 +31,7 @@ def deployment(summary: Summary, suite: SuiteSummary) -> list[Snippet]:
         return []
     run, policy = _from_anywhere(summary.folder), parse_policy(row.policy)
     required = Requirements(policy, suite.kinds, checked=suite.all_checked or None)
+    required = required.part(has_check=suite.all_checked)
     in_python = _python(run, row, required)
     if required.kinds and all(map(required.needs_asserts, required.kinds)):
         return [in_python]  # No request may bring asserts.
@@ -69,7 +70,7 @@ def _command(run: str, row: PolicyRow, required: Requirements) -> Snippet:
     title = "To serve it"
     if required.needs_check:
         title += " (requests bring a schema, unless you add --check=FILE.py:FUNCTION)"
-    if len(required.allowed_kinds) > 1:
+    if len(unmarked(required.allowed_kinds)) > 1:
         title += " (requests name their `kind` of answer, unless you add --kind)"
     return Snippet(title, "bash", " ".join(["pytest-thinkbudget serve", _shell_word(run), *words]))
 

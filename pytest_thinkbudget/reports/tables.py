@@ -84,10 +84,6 @@ def _against_best(row: PolicyRow, best: str | None, wide: bool) -> dict[str, str
     if result:
         verdict = result.verdict if wide else _VERDICT_SIGNS[result.verdict]
         cells["adjusted\np"] = f"{p_value(result.p_adjusted)} {verdict}"
-    if wide:
-        cells["tasks to tell"] = (
-            count(result.tasks_needed) if result and result.tasks_needed else ""
-        )
     return cells
 
 

@@ -189,8 +189,7 @@ def comparison_sentence(policy: str, result: Comparison) -> str:
     )
     if result.verdict != "indistinguishable":
         return f"{score}: a significant difference."
-    needed = f"; about {result.tasks_needed:,} tasks would tell" if result.tasks_needed else ""
-    return f"{score}: indistinguishable{needed}."
+    return f"{score}: indistinguishable."
 
 
 def spend_sentences(summary: Summary) -> list[str]:

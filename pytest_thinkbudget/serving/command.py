@@ -15,7 +15,7 @@ import uvicorn
 from pytest_thinkbudget.conversations import Conversation, as_dicts
 from pytest_thinkbudget.engine.settings import MACHINE_SETTINGS
 from pytest_thinkbudget.errors import ThinkBudgetError
-from pytest_thinkbudget.kinds import KINDS
+from pytest_thinkbudget.kinds import KINDS, unmarked
 from pytest_thinkbudget.kinds.question import Check
 from pytest_thinkbudget.live.measured import Measured
 from pytest_thinkbudget.live.thinker import Thinker
@@ -117,9 +117,9 @@ def _load_check(place: str) -> Callable[[Conversation], Check]:
 
 def _needs(measured: Measured, rules: Rules) -> list[str]:
     """What each request must bring. Raises if no request could be answered."""
-    required, needs = measured.required, []
+    required, needs = measured.required.part(has_check=bool(rules.check)), []
     kinds = [rules.kind] if rules.kind else required.allowed_kinds
-    if measured.policy.reads_answers and len(kinds) != 1:
+    if required.policy.reads_answers and (not kinds or len(unmarked(kinds)) > 1):
         needs.append("Each request must name the `kind` of its answer, since --kind does not.")
     takes_schema = not kinds or any("schema" in KINDS[kind].parts for kind in kinds)
     if required.needs_check and not rules.check and takes_schema:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from pytest_thinkbudget.energy.figures import Cost
 from pytest_thinkbudget.engine.jobs import Delivery, Job, Reply
 from pytest_thinkbudget.engine.location import model_source
-from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.errors import NotReachedError, ThinkBudgetError
 from pytest_thinkbudget.inference.client import Engine
 from pytest_thinkbudget.records.journal import ThoughtKey
 from pytest_thinkbudget.records.record import Record, RecordKey
@@ -94,7 +94,9 @@ class Controller:
             return RunState(covers_cpu=False, kept=set())
         return RunState(self._run.engine.covers_cpu, self._run.kept)
 
-    def has_time(self) -> bool:
+    def goes_on(self, suite: str) -> bool:
+        if self._run and suite in self._run.recorder.ended:
+            return False
         seconds = self.options.seconds or math.inf
         grace = min(MOST_GRACE_SECONDS, GRACE_SHARE * seconds)
         return time.monotonic() < self._began + seconds + grace
@@ -147,7 +149,7 @@ class Controller:
                 return waves.send(outcomes) if outcomes else next(waves)
         except StopIteration:
             self._is_live_done = True
-        except OutOfTimeError:
+        except NotReachedError:
             pass
         except ThinkBudgetError as error:
             self.stop(f"The live run failed. {error}")
@@ -173,7 +175,7 @@ class Controller:
         self._run.erase_progress()
         recorder, record = self._run.recorder, outcomes.record_on(report)
         key = recorder.keys.get(report.nodeid)
-        if key is None or outcomes.skipped_as(report, outcomes.OUT_OF_TIME):
+        if key is None or outcomes.skipped_as(report, outcomes.NOT_REACHED):
             return
         if report.skipped and not hasattr(report, "wasxfail"):
             if key not in self._run.kept:

@@ -13,13 +13,13 @@ from pytest_thinkbudget.conversations import Conversation, Prompt, checked_conve
 from pytest_thinkbudget.energy.figures import Basis, Cost, add_costs
 from pytest_thinkbudget.engine.jobs import Job, Reply
 from pytest_thinkbudget.engine.markers import answer_in_text
-from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.errors import NotReachedError, ThinkBudgetError
 from pytest_thinkbudget.grading.grader import Grader
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.records.journal import prompt_hash
 from pytest_thinkbudget.records.record import GradedProbe, Record, RecordKey, build_record
 from pytest_thinkbudget.session.link import Link, Request, RunState
-from pytest_thinkbudget.session.outcomes import OUT_OF_TIME
+from pytest_thinkbudget.session.outcomes import NOT_REACHED
 from pytest_thinkbudget.session.timeouts import TimeoutClock
 from pytest_thinkbudget.tasks.task import Task
 
@@ -158,8 +158,8 @@ class CaseRun:
         with self.meter.suspended():
             try:
                 reply = self.services.link.ask(Request(job, is_first, self.reads_budget))
-            except OutOfTimeError:
-                pytest.skip(OUT_OF_TIME)
+            except NotReachedError:
+                pytest.skip(NOT_REACHED)
         self._replies.append(reply)
         self.meter.charge(reply.cost)
         if is_first and self.keeps_probes and reply.probes is not None:

@@ -33,10 +33,11 @@ class Link(Protocol):
     def begin(self, plan: Plan) -> RunState:
         """Every worker calls it with the same plan, and the first call starts the run."""
 
-    def has_time(self) -> bool: ...
+    def goes_on(self, suite: str) -> bool:
+        """False once the time is up, or the suite is settled."""
 
     def ask(self, request: Request) -> Reply:
-        """Raises OutOfTimeError if the time was up."""
+        """Raises NotReachedError if the suite does not go on."""
 
     def hold(self, measure: bool) -> int: ...
 

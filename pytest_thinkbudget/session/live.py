@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from pytest_thinkbudget.analysis.replay import SuiteReplay
 from pytest_thinkbudget.energy.figures import total_if_known
 from pytest_thinkbudget.engine.jobs import Job, Reply
-from pytest_thinkbudget.errors import OutOfTimeError, ThinkBudgetError
+from pytest_thinkbudget.errors import NotReachedError, ThinkBudgetError
 from pytest_thinkbudget.grading.verdict import Verdict
 from pytest_thinkbudget.inference.host import Host, Spent
 from pytest_thinkbudget.inference.source import ReplySource
@@ -77,7 +77,7 @@ class LiveRun:
                 ]
                 rotations = [
                     {
-                        Decision(policy.for_task(suite, task), options.samples, turn): task
+                        Decision(replay.decider(policy, task), options.samples, turn): task
                         for task in tasks
                     }
                     for turn in range(options.samples)
@@ -153,7 +153,7 @@ class LiveRun:
             if order.is_given_up(replies):
                 outcome = build_record(key, replies, replies[-1], Verdict(hidden_pass=False))
             if isinstance(outcome, str):
-                raise OutOfTimeError() if run.is_time_up else ThinkBudgetError(outcome)
+                raise NotReachedError() if run.is_time_up else ThinkBudgetError(outcome)
             self._records[order] = outcome
             order.attempt, order.reply = attempt_of(outcome), replies[-1]
         if self._unasked:

@@ -28,6 +28,7 @@ from pytest_thinkbudget.session.plan import Options, Plan
 from pytest_thinkbudget.session.prefetch import Prefetcher
 from pytest_thinkbudget.session.progress import Progress, typical_tokens
 from pytest_thinkbudget.session.recorder import Recorder
+from pytest_thinkbudget.session.until import UntilSettled
 
 # After Ctrl-C, how long the engine gets to end its step and say what it spent.
 HASTY_SECONDS = 0.7
@@ -64,14 +65,17 @@ class OpenRun:
             self.journal = self.folder.begin(self.info)
             if deleted := [key for key in self.folder.records if not plan.has_task(*key.of_task)]:
                 self.folder.set_aside(deleted)
-            self.recorder = Recorder(self.folder, plan)
+            self.recorder = Recorder(self.folder, plan, self._goes_on)
             # A stored test is graded again if its replies are stored too, and else stands as it is.
             self.stored = set(self.folder.records)
             self.kept = self.stored - self.journal.answered()
             self.source = ReplySource(self.engine, self.journal, on_delivery)
             self.prefetcher = Prefetcher(self.engine, self.source, plan, self.stored)
+            self._until = UntilSettled(options, plan, self.folder, self.info, self._progress.log)
+            for suite in {task.suite for task in plan.tasks}:
+                self._goes_on(suite, 0)
             self.engine.call(Host.check_idle, False)
-            self._progress.follow(self.engine, lambda: self.source)
+            self._progress.follow(self.engine, lambda: self.source, self._until.bounds)
             if deadline:
                 stack.callback(self._start_clock(deadline - time.monotonic()).cancel)
             self.close = stack.pop_all().close
@@ -124,6 +128,15 @@ class OpenRun:
         planned = self.recorder.expected | self.recorder.withdrawn | self._left_from_before()
         self.info.missing_records = len(planned - self.folder.records.keys())
         return Run(list(self.folder.records.values()), self.info, [self.folder.path])
+
+    def _goes_on(self, suite: str, done: int) -> bool:
+        if not self.options.until_settled:
+            return True
+        if (wanted := self._until.wanted_tasks(suite, done)) == done:
+            self.source.close(suite)
+        else:
+            self.prefetcher.want_first(suite, wanted)
+        return wanted > done
 
     def _start_clock(self, seconds_left: float) -> threading.Timer:
         def stop_decoding() -> None:

@@ -58,18 +58,24 @@ def read_options(config: pytest.Config) -> Options:
     if live and model_source(settings.model) == "recording":
         raise ThinkBudgetError("Recorded replies cannot be run live. Use --think-policy for them.")
     attempts = {Slot(budget, sample) for budget in budgets for sample in range(samples)}
-    for policy in [*policies, *live, *(parse_policy(gate.spec) for gate in gates)]:
+    baseline = given.value(
+        "baseline", lambda text: deployable_policy(text).spec, stored.baseline if stored else None
+    )
+    others = filter(None, [baseline, *(gate.spec for gate in gates)])
+    for policy in [*policies, *live, *map(parse_policy, others)]:
         attempts |= needed_attempts(policy, samples)
     cost = given.value("cost", parse_cost, stored.cost if stored else defaults.DEFAULT_COST)
     price = given.value("price", parse_price, stored.price if stored else None)
     check_priced(cost, price)
     _check_thought_limit({budget for budget, _ in attempts}, settings)
+    is_told_to_settle = given.value("until", _until, False)
     return Options(
         settings=settings,
         budgets=budgets,
         samples=samples,
         attempts=sorted(attempts, key=lambda slot: (slot.sample, slot.budget)),
-        limit=given.value("limit", _limit, stored.limit if stored else None),
+        limit=given.value("limit", _limit, ALL if is_told_to_settle else stored and stored.limit),
+        until_settled=given.value("until", _until, bool(stored and stored.until_settled)),
         seconds=given.value("time", _seconds, None),
         data=_data_folder(given.path("data") or (stored.data if stored else None)),
         fields=given.value("fields", parse_fields, stored.fields if stored else {}),
@@ -89,6 +95,7 @@ def read_options(config: pytest.Config) -> Options:
             partial(_number, float, 0, 100),
             stored.margin_points if stored else defaults.DEFAULT_MARGIN_POINTS,
         ),
+        baseline=baseline,
         unconfined=bool(config.getoption("think_no_sandbox") or config.getini("think_no_sandbox")),
         verbose=config.get_verbosity() > 0,
     )
@@ -163,6 +170,12 @@ def _seconds(text: str) -> float:
     if not found or not float(found[1]):
         raise ThinkBudgetError(f"{text[:40]!r} is not a time. Write it as in 90s, 20m or 1.5h.")
     return float(found[1]) * _SECONDS_BY_UNIT[found[2]]
+
+
+def _until(text: str) -> bool:
+    if (word := text.strip().lower()) not in ("settled", "end"):
+        raise ThinkBudgetError(f"{text[:40]!r} cannot be used. Give settled, or end.")
+    return word == "settled"
 
 
 def _limit(text: str) -> int | str:

@@ -11,7 +11,7 @@ from pytest_thinkbudget import codec
 from pytest_thinkbudget.records.record import Record
 
 ALREADY_RECORDED = "already recorded in this run"
-OUT_OF_TIME = "not reached in the time given"
+NOT_REACHED = "not reached before its suite was settled or the time was up"
 UNSOLVED = "unsolved"
 
 _JUNIT_FIELDS = (
@@ -70,6 +70,6 @@ def status_of(report: pytest.TestReport) -> pytest.TestShortLogReport | None:
         return pytest.TestShortLogReport(UNSOLVED, "u", ("UNSOLVED", {"yellow": True}))
     if skipped_as(report, ALREADY_RECORDED):
         return pytest.TestShortLogReport("resumed", "r", ("RESUMED", {"green": True}))
-    if skipped_as(report, OUT_OF_TIME):
+    if skipped_as(report, NOT_REACHED):
         return pytest.TestShortLogReport("not reached", "", "")
     return None

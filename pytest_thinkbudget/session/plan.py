@@ -19,6 +19,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     attempts: list[Slot]  # each task's budgets and samples, with what policies need
     limit: int | str | None  # as in run.json
     seconds: float | None  # for the whole command
+    until_settled: bool
     data: str | None
     fields: dict[str, str]  # the columns of task files, by field
     encoding: str | None  # of those that are not Unicode
@@ -31,6 +32,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     cost: str
     price: tuple[float, float] | None
     margin_points: float
+    baseline: str | None
     unconfined: bool
     verbose: bool
     recorded_tasks: dict[str, set[str]] | None = None  # by suite, where a file has the replies

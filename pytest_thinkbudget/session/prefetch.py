@@ -74,6 +74,18 @@ class Prefetcher:
             self._wanted[suite, task, sample].append(budget)
             self._patterns[suite].budgets.add(budget)
         self._has_begun = False
+        self._ranks: dict[str, list[int]] = defaultdict(list)
+        for each in plan.tasks:
+            self._ranks[each.suite].append(each.rank)
+        self._last_ranks: dict[str, int] = {}  # of the tasks to decode ahead, where not all are
+
+    def want_first(self, suite: str, tasks: int) -> None:
+        """Begin no more than these of the suite's tasks ahead of their tests."""
+        with self._engine.changed:
+            before = self._last_ranks.get(suite, -1)
+            self._last_ranks[suite] = max(before, self._ranks[suite][:tasks][-1])
+            if self._has_begun:
+                self._source.prefetch(self._foreseen([suite], after_rank=before))
 
     def ask(self, job: Job, *, is_first: bool, reads_budget: bool) -> Reply:
         """A later prompt may depend on an earlier reply, so only a test's first is foreseen."""
@@ -119,9 +131,12 @@ class Prefetcher:
             )
             self._has_begun = True
 
-    def _foreseen(self, suites: Iterable[str]) -> Iterator[Job]:
+    def _foreseen(self, suites: Iterable[str], after_rank: int = -1) -> Iterator[Job]:
         wrappings = {suite: self._patterns[suite].foreseen() for suite in suites}
         for (suite, task, sample), budgets in self._wanted.items():
+            rank = self._tasks[suite, task].rank
+            if not after_rank < rank <= self._last_ranks.get(suite, rank):
+                continue
             alike: dict[_Wrapping, list[Budget]] = defaultdict(list)
             for budget in budgets:
                 if wrapping := wrappings.get(suite, {}).get(budget):

@@ -9,6 +9,7 @@ from pytest_thinkbudget.budgets import Budget
 from pytest_thinkbudget.conversations import characters
 from pytest_thinkbudget.inference.client import Engine
 from pytest_thinkbudget.inference.source import ReplySource
+from pytest_thinkbudget.reports.blocks import printable
 
 QUIET_SECONDS = 2.0
 LOG_EVERY_SECONDS = 30.0
@@ -36,14 +37,18 @@ class Progress:
         self._is_shown = False
         self._notes_shown = 0
 
-    def follow(self, engine: Engine, source: Callable[[], ReplySource]) -> None:
+    def follow(
+        self, engine: Engine, source: Callable[[], ReplySource], bounds: dict[str, str]
+    ) -> None:
+        """`bounds` is kept up to date with words on each suite's advice."""
+        self._bounds = bounds
         threading.Thread(target=self._follow, args=(engine, source), daemon=True).start()
 
     def show_notes(self, engine: Engine) -> None:
         with engine.changed:
             new, self._notes_shown = engine.notes[self._notes_shown :], len(engine.notes)
         for note in new:
-            self._log(note)
+            self.log(note)
 
     def erase(self) -> None:
         """Make way for pytest's next words."""
@@ -90,17 +95,18 @@ class Progress:
                 line += f"; about {_duration(left)} left"
                 if self._deadline and self._deadline - now < left:
                     line += f", stops in {_duration(max(0, self._deadline - now))}"
+            line = printable("; ".join([*list(self._bounds.values()), line]))
             if self._is_terminal:
                 columns = os.get_terminal_size(self._out.fileno()).columns or 80
                 self._write(_BELOW.format(line[: columns - 1]))
                 self._is_shown = True
             elif now - shown_at > LOG_EVERY_SECONDS:
-                self._log(line)
+                self.log(line)
                 shown_at = now
 
-    def _log(self, text: str) -> None:
+    def log(self, text: str) -> None:
         self.erase()
-        self._write(f"\nthinkbudget: {text}\n")
+        self._write(f"\nthinkbudget: {printable(text)}\n")
 
     def _write(self, text: str) -> None:
         with self._lock:

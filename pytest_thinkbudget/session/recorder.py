@@ -4,7 +4,8 @@ However a run ends, its records then stop at a suite's first unfinished task. La
 finish would be those with the short replies. Nothing costly is lost: replies are in the journal.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from operator import attrgetter
 
 from pytest_thinkbudget.records.folder import RunFolder
@@ -15,7 +16,11 @@ _result = attrgetter("visible_pass", "hidden_pass", "extracted", "tokens", "tags
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, plan: Plan) -> None:
+    def __init__(self, folder: RunFolder, plan: Plan, goes_on: Callable[[str, int], bool]) -> None:
+        """After each task, `goes_on` is given its suite and how many of that suite's are done."""
+        self.ended: set[str] = set()  # the suites that need no more of their tasks
+        self._goes_on = goes_on
+        self._done: Counter[str] = Counter()
         self.keys = dict(plan.tests())  # by node id
         self.expected = set(self.keys.values())
         self.withdrawn: set[RecordKey] = set()
@@ -44,6 +49,12 @@ class Recorder:
         while tasks and not self._open[suite, tasks[0]]:
             for each in self._held.pop((suite, tasks.popleft()), ()):
                 self._write(each)
+            self._done[suite] += 1
+            if tasks and not self._goes_on(suite, self._done[suite]):
+                self.ended.add(suite)
+                later = set(tasks)
+                self.expected -= {k for k in self.expected if k.suite == suite and k.task in later}
+                tasks.clear()
 
     def _write(self, record: Record) -> None:
         """If one stored verdict no longer holds, none of its suite's stands until graded again."""

@@ -36,7 +36,7 @@ class Worker:
         self._clock = TimeoutClock()
         self._services: Services | None = None
         self._tasks: dict[tuple[str, str], Task] = {}
-        self._suites_out_of_time: set[str] = set()
+        self._ended_suites: set[str] = set()
         self._tests_run = 0
         self._live_outcomes: list[Record | str] | None = None  # a list while a wave runs
         session.config.pluginmanager.register(self._clock, "thinkbudget-clock")
@@ -125,9 +125,9 @@ class Worker:
             return
         if run.key in run.services.run_state.kept:
             pytest.skip(outcomes.ALREADY_RECORDED)
-        is_cut = run.key.suite in self._suites_out_of_time
-        if is_cut or (self._options.seconds and not self._link.has_time()):
-            pytest.skip(outcomes.OUT_OF_TIME)
+        suite, may_end = run.key.suite, self._options.seconds or self._options.until_settled
+        if suite in self._ended_suites or (may_end and not self._link.goes_on(suite)):
+            pytest.skip(outcomes.NOT_REACHED)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
@@ -156,8 +156,8 @@ class Worker:
             if self._link.is_stopped():
                 report.longrepr = "No reply came. The summary below says why."
                 self._session.shouldfail = STOPPED
-        if outcomes.skipped_as(report, outcomes.OUT_OF_TIME):
-            self._suites_out_of_time.add(run.key.suite)
+        if outcomes.skipped_as(report, outcomes.NOT_REACHED):
+            self._ended_suites.add(run.key.suite)
         if run.record:
             outcomes.mark_report(report, item, run.record)
         return report

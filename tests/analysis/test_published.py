@@ -103,7 +103,4 @@ def test_energy_recording(report):
         row = rows(summary, "all")[f"fallback:{limit}"]
         accuracy = round(100 * row["accuracy"], 1)
         assert (accuracy, round(row["tokens"], 2), round(row["tokens_ratio"], 1)) == figures
-    assert (
-        "gsm8k: Answer without thinking (fixed:0). It is the best fixed budget. Not settled."
-        in report("energy")
-    )
+    assert "gsm8k: Answer without thinking (fixed:0). Against thinking freely" in report("energy")

@@ -13,11 +13,12 @@ from pytest_thinkbudget.analysis.intervals import (
     ratio_interval,
     share_interval,
 )
-from pytest_thinkbudget.analysis.paired import compare_paired, exact_p
+from pytest_thinkbudget.analysis.paired import exact_p
 from pytest_thinkbudget.analysis.recommend import recommend
 from pytest_thinkbudget.analysis.replay import Outcomes
 from pytest_thinkbudget.analysis.rows import compare_with_best_fixed
 from pytest_thinkbudget.analysis.summary import PolicyRow, Summary
+from pytest_thinkbudget.policies import parse_policy
 
 TRIALS = 1000
 
@@ -110,21 +111,14 @@ def test_real_gaps_are_found():
     assert verdicts == {"fixed:0": "worse", "escalate:0,100": "better"}
 
 
-def test_the_tasks_needed_do_show_the_gap():
-    ours, theirs = (np.array([a] * 5 + [b] * 2 + [1.0] * 93) for a, b in ((1, 0), (0, 1)))
-    tasks = compare_paired(ours, theirs, "other", 1).tasks_needed
-    generator = np.random.default_rng(4)
-    shown = [exact_p(generator.choice(ours - theirs, tasks), 1) <= 0.05 for _ in range(300)]
-    assert 0.7 <= np.mean(shown) <= 0.9
-
-
 def test_cross_validation_takes_the_winners_luck_away():
     generator = np.random.default_rng(5)
     in_sample, held_out = [], []
     for _ in range(60):
         rivals = {f"fixed:{n}": outcomes(generator.random(50) < 0.5, n + 1) for n in range(20)}
         rows = [PolicyRow(policy=spec, suite="s", tasks=50, tokens=1.0) for spec in rivals]
-        advice = recommend(rows, rivals, Summary())
+        policies = {spec: parse_policy(spec) for spec in rivals}
+        advice = recommend(rows, rivals, policies, "fixed:19", Summary())
         in_sample.append(rivals[advice.policy].correct.mean())
         held_out.append(advice.accuracy)
     assert np.mean(in_sample) > 0.6

@@ -79,7 +79,7 @@ def test_a_probes_hidden_result_never_changes_a_choice(records, policy, data):
 
 def test_on_real_long_thoughts_it_saves_two_fifths_for_about_a_point(shared, capsys):
     recording = shared / "recordings/qwen3-8b-maths-probes.jsonl"
-    assert main(["report", str(recording), "--margin=1", "--format=json"]) == 0
+    assert main(["report", str(recording), "--margin=3", "--format=json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     longest = next(row for row in summary["policies"] if row["policy"] == "fixed:16384")
     advice = summary["suites"][0]["recommendation"]
@@ -96,7 +96,7 @@ def test_the_terminal_shows_the_best_threshold_and_the_files_all():
     summary = summarize(run_of(probed_sweep()))
     assert summary.suites[0].recommended == "sure:0.98/1000"
     assert set(thresholds_shown(summary)) == {"sure:0.98/1000"}
-    assert markdown(summary).count("| sure:") == 2 * 6
+    assert markdown(summary).count("| sure:") == 2 * 8
 
 
 def test_the_best_threshold_is_named_though_another_policy_is_recommended():

@@ -62,10 +62,9 @@ def test_the_advice_says_what_it_does_what_it_saves_and_how_sure_that_is(render)
     for sentence in (
         "Answer without thinking, and if the visible test fails, try again with 400 tokens of "
         "thought (escalate:0,400).",
-        # 10 + 410 / 4 tokens, against 410 and 910
-        "Against the best fixed budget (fixed:400), it saves 73% of the tokens and is as accurate.",
-        "Against thinking freely, it saves 88% of the tokens and is 5.0 points more accurate.",
-        "On new tasks it may trail another policy by up to",
+        # 10 + 410 / 4 tokens, against 910
+        "Against thinking freely, it saves 88% of the tokens, and loses at most",
+        "The tasks do not yet show that it loses at most the margin of 2 points.",
     ):
         assert sentence in render(summary)
 

@@ -62,9 +62,9 @@ def test_a_suite_is_probed_by_default_and_its_longest_budget_holds_the_probes(pr
 def test_sure_and_a_users_own_policy_are_live_what_they_are_replayed(project, workers):
     project.sums(count=30)
     project.write("conftest.py", CONFIRMED)
-    specs = ("sure:0.95/2048", "sure:0.8/512", "twice:2048")
+    specs = ("sure:0.95/2048", "sure:0.8/512", "twice:2048", "sure:0.99/128,128,128")
     run = project.run("--think-samples=2", "-n", workers, *(f"--think-live={s}" for s in specs))
-    assert_live_equals_replay(run, passes=3)
+    assert_live_equals_replay(run, passes=4)
     sure = run.info["live"][0]
     assert sure["joules"] <= rows(run)[specs[0]]["joules"] < 1.1 * sure["joules"]
 
@@ -139,3 +139,19 @@ def test_the_thinker_stops_when_sure_and_needs_the_kind_of_answer():
         assert theirs.thought.startswith(ours.thought)
         assert ours.think_tokens < ours.tokens
         assert ours.answer == f"The answer is \\boxed{{{ours.extracted}}}"
+
+
+def test_sure_gives_a_bare_value_where_the_model_does(project):
+    labels = ["billing", "privacy", "login"]
+    rows = "".join(f"Ticket {n}. Give only the label.,{labels[n % 3]}\n" for n in range(30))
+    project.write("t.tasks.csv", f"prompt,answer\n{rows}")
+    run = project.run("--budget=4096")
+    assert run.summary["suites"][0]["bare_answers"]
+    with Thinker.from_run(run.folder, policy="sure:0.8/4096") as thinker:
+        streams = [list(thinker.stream(f"Ticket {n}. Give only the label.")) for n in range(30)]
+    early = [pieces for pieces in streams if pieces[-1].think_tokens < 4096]
+    early = [pieces for pieces in early if pieces[-1].finish == "forced"]
+    assert sum(pieces[-1].answer in labels for pieces in early) > 5
+    for *pieces, result in early:
+        assert "The answer is" not in result.answer
+        assert "".join(each.text for each in pieces if each.part == "answer") == result.answer

@@ -136,8 +136,12 @@ def test_what_a_policy_needs_is_asked_for_and_nothing_else_is_run(project):
     agree = (run.folder, "--suite=starter", "--policy=agree:0,0/1024")
     assert "compares code by running it" in refusal(*agree, "--kind=code")
     with Endpoint(*agree) as endpoint:
-        assert "Give its `kind`: one of code, number" in endpoint.post().text
-        assert endpoint.post(kind="number").json()["thinkbudget"]["attempts"] >= 2
+        coding = [{"role": "user", "content": "Write a function that sorts."}]
+        assert "compares code by running it" in endpoint.post(messages=coding).text
+        assert endpoint.post().json()["thinkbudget"]["attempts"] >= 2
+    project.write("mixed.tasks.csv", "prompt,answer\n1 + 1?,2\nWhich city?,Lima")
+    with Endpoint(project.run("mixed.tasks.csv").folder, "--policy=sure:0.9/1024") as endpoint:
+        assert "Give its `kind`: one of number, text" in endpoint.post().text
     assert "must name the `kind`" in endpoint.log
 
 

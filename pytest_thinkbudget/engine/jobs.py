@@ -186,7 +186,7 @@ class Runner(Protocol):
     def step(self, width: int) -> None:
         """Work for a moment, or wait up to about 0.2 s. Raises only if no job can go on.
 
-        No job is begun while `width` sequences are in flight.
+        No further task is begun while `width` sequences are in flight.
         """
 
     def drain(self) -> bool:

@@ -67,6 +67,7 @@ class Scheduler:
         self._prefixes = PrefixCache(backend, forcing.typical_prompts)
         self._capacity = Capacity(parallel=1, sequences=0, sequence_tokens=0)
         self._next: list[_Waiting] = []  # by rank
+        self._last_rank = -1  # of the tasks that have begun
         self._active: dict[int, _ActiveSequence] = {}  # by sequence
         # Each active sequence is in one of these, unless it waits for its own fork to end.
         self._ready: dict[_ActiveSequence, Decode] = {}
@@ -132,9 +133,9 @@ class Scheduler:
 
     def _admit(self, width: int) -> bool:
         """Begin the next rollout, or the start that it shares. False if it must wait."""
-        if len(self._active) >= min(width, self._capacity.parallel):
+        if len(self._active) >= self._capacity.parallel or (entry := self._first_free()) is None:
             return False
-        if (entry := self._first_free()) is None:
+        if len(self._active) >= width and entry.rank > self._last_rank:
             return False
         (job_id, rollout), capacity = entry, self._capacity
         slots = capacity.slots(rollout.sequence_tokens)
@@ -148,6 +149,7 @@ class Scheduler:
             return False
         if (sequence := self._prefixes.take(slots)) is None:
             return False
+        self._last_rank = max(self._last_rank, entry.rank)
         branch = Branch(rollout.job, rollout.prompt[:])
         if prefix := self._prefixes.longest(rollout.start, len(rollout.prompt)):
             self._backend.fork(prefix.sequence, sequence)

@@ -27,7 +27,7 @@ from pytest_thinkbudget.rpc import Peer
 
 UPDATE_SECONDS = 0.5
 REST_SECONDS = 0.02
-LEAST_WIDTH = 4  # fewer sequences than this make poor use of any machine
+FIRST_WIDTH = 4  # until the pace is known; fewer sequences make poor use of any machine
 
 
 class Description(msgspec.Struct):
@@ -70,6 +70,7 @@ class Host:
         self._released: dict[Future[Cost | None], Account] = {}  # these wait for the meter's tick
         self._width: Callable[[], int] = lambda: sys.maxsize
         self._updated_at = 0.0
+        self._replies = 0
 
     def describe(self) -> Description:
         runner, ledger = self._runner, self._ledger
@@ -84,17 +85,18 @@ class Host:
         for job_id in job_ids:
             self._runner.cancel(job_id)
 
-    def set_deadline(self, seconds_left: float, reply_tokens: int) -> None:
-        """A full batch is quickest, but on a slow machine none of it might end in time.
+    def set_deadline(self, seconds: float, guessed_task_tokens: int, task_replies: int) -> None:
+        """A full batch is quickest, but only tasks that end in time get a record.
 
-        So from now on, only as many replies of this length are begun as can be finished.
+        So no more are begun than can be finished, by the pace and the tasks' length so far.
         """
         began = time.monotonic() - REST_SECONDS
 
         def width() -> int:
-            passed = time.monotonic() - began
-            tokens_left = self._runner.tokens.total / passed * (seconds_left - passed)
-            return max(LEAST_WIDTH, int(tokens_left / reply_tokens))
+            passed, generated = time.monotonic() - began, self._runner.tokens.generated
+            task_tokens = (generated + guessed_task_tokens) / (self._replies / task_replies + 1)
+            fitting = int(generated / passed * (seconds - passed) / task_tokens)
+            return max(fitting, FIRST_WIDTH if passed < seconds / 10 else 1)
 
         self._width = width
 
@@ -158,6 +160,7 @@ class Host:
     def _update(self) -> None:
         runner, now = self._runner, time.monotonic()
         deliveries = runner.collect()
+        self._replies += sum(len(each.budgets) for each in deliveries if each.reply)
         if deliveries or runner.notes or now - self._updated_at > UPDATE_SECONDS:
             self._parent.notify(
                 Parent.update, deliveries, runner.tokens, runner.kept_thoughts, runner.notes

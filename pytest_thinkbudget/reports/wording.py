@@ -103,7 +103,9 @@ def suite_sentence(suite: SuiteSummary) -> str:
 
 
 def choice_label(suite: SuiteSummary) -> str:
-    return "recommended" if suite.recommendation and suite.recommendation.settled else "best bet"
+    return (
+        "recommended" if suite.recommendation and suite.recommendation.settled else "advised so far"
+    )
 
 
 def failure_sentences(suite: SuiteSummary) -> list[str]:

@@ -143,8 +143,9 @@ class OpenRun:
             self.is_time_up = True
             self.source.close()
 
-        reply_tokens = typical_tokens([budget for budget, _ in self.options.attempts])
-        self.engine.call(Host.set_deadline, seconds_left, reply_tokens)
+        budgets = [budget for budget, _ in self.options.attempts]
+        task_tokens = typical_tokens(budgets) * self.options.samples
+        self.engine.call(Host.set_deadline, seconds_left, task_tokens, len(budgets))
         timer = threading.Timer(seconds_left, stop_decoding)
         timer.start()
         return timer

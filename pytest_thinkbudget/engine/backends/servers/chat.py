@@ -74,7 +74,9 @@ class ChatServer:
         return bool(self.queue or self._next or self._running)
 
     def step(self, width: int = sys.maxsize) -> None:
-        while (self._next or self.queue) and len(self._running) < min(width, self._parallel):
+        while (self._next or (self.queue and len(self._running) < width)) and (
+            len(self._running) < self._parallel
+        ):
             if not self._next:
                 job_id, job = self.queue.pop()
                 self._next.extend(_Request(job_id, job, budget) for budget in job.budgets)

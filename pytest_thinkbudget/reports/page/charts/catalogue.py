@@ -8,7 +8,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from pytest_thinkbudget.analysis.summary import SuiteSummary, Summary
+from pytest_thinkbudget.analysis.summary import PolicyRow, SuiteSummary, Summary
 from pytest_thinkbudget.reports.page.charts.bars import MEASURES, draw_bars
 from pytest_thinkbudget.reports.page.charts.scatter import draw_scatter
 
@@ -26,7 +26,7 @@ class Chart:
 
 def suite_charts(summary: Summary, suite: SuiteSummary) -> list[Chart]:
     """A chart for each figure that is known."""
-    rows = [row for row in summary.rows(suite.name) if row.tasks]
+    rows = [row for row in summary.rows(suite.name) if row.tasks and _is_drawn(row, suite)]
     stem = _file_stem(suite.name)
     drawings = {_SCATTER: (summary.cost, partial(draw_scatter, summary, suite, rows))} | {
         name: (measure.field, partial(draw_bars, summary, suite, rows, measure))
@@ -37,6 +37,12 @@ def suite_charts(summary: Summary, suite: SuiteSummary) -> list[Chart]:
         for name, (field, draw) in drawings.items()
         if any(getattr(row, field) is not None for row in rows)
     ]
+
+
+def _is_drawn(row: PolicyRow, suite: SuiteSummary) -> bool:
+    """The default thresholds are many and alike, and would hide the other policies."""
+    is_threshold = row.by_default and row.kind in ("sure", "split")
+    return not is_threshold or row.frontier or row.policy in (suite.recommended, suite.best_sure)
 
 
 def _file_stem(suite: str) -> str:

@@ -34,7 +34,7 @@ def width_px(text: str) -> float:
 
 
 def fold(text: str, line_cells: int, most_lines: int = 3) -> list[str]:
-    """Breaks after a comma or a space where it can. An ellipsis shows that more would not fit."""
+    """Breaks after a comma, a space or a plus where it can. An ellipsis stands for the rest."""
     rest = printable(text[: line_cells * most_lines + 1])
     lines: list[str] = []
     while cells(rest) > line_cells:
@@ -43,7 +43,7 @@ def fold(text: str, line_cells: int, most_lines: int = 3) -> list[str]:
             line = line[:-1]
         if len(lines) + 1 == most_lines:
             return [*lines, line + "\N{HORIZONTAL ELLIPSIS}"]
-        end = max(line.rfind(mark, len(line) // 2) for mark in ", ") + 1 or len(line)
+        end = max(line.rfind(mark, len(line) // 2) for mark in ", +") + 1 or len(line)
         lines.append(rest[:end])
         rest = rest[end:]
     return [*lines, rest]

@@ -27,10 +27,12 @@ def test_a_slow_request_holds_up_no_other_and_its_leaving_ends_its_work(endless_
             next(slow)
             for prompt in ("Short?", "Long? " * 1000):
                 assert endpoint.whole(prompt, max_tokens=5)[1:3] == ("abcab", "length")
+                wait_for(lambda: endpoint.requests == 1)  # Its place is freed after its reply.
             with endpoint.ask("?", stream=True), pytest.raises(openai.RateLimitError):
                 endpoint.ask("?")
         wait_for(lambda: endpoint.requests == 0)
-        with pytest.raises(openai.APITimeoutError):
+        # pytester reloads modules, after which the client may not know its own errors' classes.
+        with pytest.raises(Exception, match="timed out"):
             endpoint.ask("Not streamed?", timeout=0.2)
         wait_for(lambda: endpoint.requests == 0)
         wait_for(lambda: engine.cpu_percent(0.2) < 10, seconds=5)
